@@ -1,0 +1,1 @@
+"""From 3D brain microscopy to plaque tables per atlas region."""

@@ -1,0 +1,32 @@
+"""A sample as understood from its files and the user's settings."""
+
+from pathlib import Path
+
+from pydantic import BaseModel, ConfigDict
+
+from plaquemap.core.geometry import Grid
+
+
+class Channel(BaseModel):
+    """Enough to open one channel again in another process, and to notice that it changed."""
+
+    model_config = ConfigDict(frozen=True)
+
+    path: Path
+    index: int
+    grid: Grid
+    fingerprint: str
+
+
+class Sample(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    markers: dict[str, Channel]
+    """By marker name, all on one grid. The names are safe to use in file names."""
+    reference: Channel | None
+    """Covers the same extent from the same corner, perhaps at another voxel size."""
+    orientation: str | None
+
+    @property
+    def grid(self) -> Grid:
+        return next(iter(self.markers.values())).grid

@@ -1,0 +1,1 @@
+"""Aligning a sample with an atlas or another image."""

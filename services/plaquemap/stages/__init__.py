@@ -1,0 +1,1 @@
+"""One module per service: a task and a store in, objects out."""
