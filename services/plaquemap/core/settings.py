@@ -1,0 +1,143 @@
+"""What the user may say about a sample. Flags, YAML keys and Python arguments are this model."""
+
+import difflib
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    model_validator,
+)
+
+from plaquemap.core.errors import InputError
+from plaquemap.core.orientation import parse_orientation
+
+MIN_VOXEL_UM, MAX_VOXEL_UM = 0.02, 10_000.0
+"""Beyond these, a voxel size was given in another unit."""
+MAX_MARKERS = 16
+
+
+def _three(values: Any) -> Any:
+    if isinstance(values, str | int | float) or len(values) != 3:
+        raise ValueError("give three numbers, for z, y and x")
+    return values
+
+
+def _plausible_um(size: float) -> float:
+    if not MIN_VOXEL_UM <= size <= MAX_VOXEL_UM:
+        raise ValueError(f"give it in µm, between {MIN_VOXEL_UM:g} and {MAX_VOXEL_UM:g}")
+    return size
+
+
+def _file_name_safe(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,39}", name):
+        raise ValueError("it becomes part of file names, so use 1 to 40 of A-Z, a-z, 0-9, - and _")
+    return name
+
+
+def _lower(word: Any) -> Any:
+    return word.strip().lower() if isinstance(word, str) else word
+
+
+def _listed(names: Any) -> Any:
+    return [names] if isinstance(names, str) else names
+
+
+_Length = Annotated[float, AfterValidator(_plausible_um)]
+_Count = Annotated[int, Field(gt=0)]
+VoxelSize = Annotated[tuple[_Length, _Length, _Length], BeforeValidator(_three)]
+BlockSize = Annotated[tuple[_Count, _Count, _Count], BeforeValidator(_three)]
+ChannelIndex = Annotated[int, Field(ge=0)]
+MarkerName = Annotated[str, AfterValidator(_file_name_safe)]
+Hemisphere = Annotated[Literal["left", "right", "both"], BeforeValidator(_lower)]
+
+
+class MarkerInput(BaseModel):
+    """Where one of several markers is. A bare path stands for `image`."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    image: Path | None = None
+    """The sample's `image` if left out."""
+    channel: ChannelIndex | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_path(cls, value: Any) -> Any:
+        return {"image": value} if isinstance(value, str | Path) else value
+
+
+class Settings(BaseModel):
+    """Lengths are µm, axes are z, y, x, and channels count from 0."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    image: Path | None = None
+    channel: ChannelIndex | None = None
+    """Needed if the image has several."""
+    marker: MarkerName = "plaque"
+    markers: dict[MarkerName, MarkerInput] = Field(default={}, max_length=MAX_MARKERS)
+    """In place of `channel` and `marker`, for a sample with several stains."""
+    reference: Path | None = None
+    reference_channel: ChannelIndex | None = None
+    """A channel of `reference`, or of `image` if there is no `reference`."""
+    reference_voxel_size: VoxelSize | None = None
+    voxel_size: VoxelSize | None = None
+    orientation: Annotated[str, AfterValidator(parse_orientation)] | None = None
+    atlas: Annotated[str, Field(min_length=1)] | None = None
+    hemisphere: Hemisphere | None = None
+    model: Annotated[str, Field(min_length=1)] = "default"
+    workers: _Count | None = None
+    """None is as many as cores and memory allow."""
+    block_size: BlockSize | None = None
+    exclude_regions: Annotated[tuple[str, ...], BeforeValidator(_listed)] = ()
+    full_resolution: bool = False
+
+    @model_validator(mode="after")
+    def _agree(self) -> Self:
+        if self.markers and (self.channel is not None or self.marker != "plaque"):
+            raise ValueError("With `markers`, leave out `channel` and `marker`")
+        if len({name.lower() for name in self.markers}) < len(self.markers):
+            raise ValueError(
+                "Marker names become file names, so they must differ by more than case"
+            )
+        images = [marker.image or self.image for marker in self.markers.values()] or [self.image]
+        if None in images:
+            raise ValueError("No image is named. Give `image`, or one for each of `markers`")
+        if self.reference is None and self.reference_voxel_size:
+            raise ValueError("`reference_voxel_size` needs a `reference`")
+        if self.reference_channel is not None and not (self.reference or self.image):
+            raise ValueError("`reference_channel` needs a `reference` or an `image`")
+        if self.atlas is None and self.exclude_regions:
+            raise ValueError("Regions can only be excluded with an atlas. Give --atlas")
+        return self
+
+
+def parse_settings(values: Mapping[str, Any]) -> Settings:
+    """Validate what a user wrote. Every mistake is named in one InputError."""
+    try:
+        return Settings.model_validate(values)
+    except ValidationError as error:
+        problems = dict.fromkeys(_explain(problem) for problem in error.errors()[:5])
+        raise InputError(" ".join(problems)) from None
+
+
+def _explain(problem: Mapping[str, Any]) -> str:
+    names = [part for part in problem["loc"] if isinstance(part, str) and part != "[key]"]
+    reason = problem["msg"].removeprefix("Value error, ")
+    if not names:
+        return f"{reason}."
+    key = ".".join(names)[:80]
+    if problem["type"] == "extra_forbidden":
+        known = list(Settings.model_fields if len(names) == 1 else MarkerInput.model_fields)
+        close = difflib.get_close_matches(names[-1][:80], known, n=1)
+        cure = f"Did you mean `{close[0]}`?" if close else f"Choose from {', '.join(known)}."
+        return f"There is no setting `{key}`. {cure}"
+    return f"`{key}` cannot be {problem['input']!r:.80}: {reason[0].lower()}{reason[1:]}."

@@ -1,0 +1,23 @@
+"""Reading a text file that a person saved."""
+
+from pathlib import Path
+
+from charset_normalizer import from_bytes
+
+from plaquemap.core.errors import InputError
+
+
+def read_text(path: Path, max_bytes: int) -> str:
+    """The text of a file in UTF-8, UTF-16 or Windows-1252."""
+    try:
+        if path.stat().st_size > max_bytes:
+            raise InputError(
+                f"{path} is larger than the limit of {max_bytes:,} bytes. Is it the right file?"
+            )
+        content = path.read_bytes()
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
+    text = from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0).best()
+    if text is None or "\0" in str(text):
+        raise InputError(f"{path} is not a text file. Save it as plain text in UTF-8.")
+    return str(text)
