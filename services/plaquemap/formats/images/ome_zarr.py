@@ -1,0 +1,112 @@
+"""The finest level of an OME-Zarr 0.4 or 0.5 image."""
+
+import json
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tensorstore as ts
+
+from plaquemap.core.errors import InputError
+from plaquemap.core.geometry import Box, triple
+from plaquemap.formats.images.reader import Reader, refuse_time_series
+from plaquemap.formats.images.units import stated_voxel_um
+from plaquemap.formats.text import read_text
+
+MAX_METADATA_BYTES = 16 * 2**20
+_ONE_THREAD = {"data_copy_concurrency": {"limit": 1}, "file_io_concurrency": {"limit": 1}}
+
+
+class OmeZarr(Reader):
+    format = "OME-Zarr"
+
+    def _open(self, channel: int | None) -> None:
+        self._metadata, multiscale = _find_image(self.path)
+        level = multiscale["datasets"][0]
+        self._folder = _level_folder(self._metadata.parent, level["path"])
+        spec = {
+            "driver": "zarr3" if self._metadata.name == "zarr.json" else "zarr",
+            "kvstore": {"driver": "file", "path": f"{self._folder}/"},
+        }
+        array = ts.open(spec, read=True, context=ts.Context(_ONE_THREAD)).result()
+        names = _axis_names(self.path, multiscale["axes"])
+        lengths = dict(zip(names, array.shape, strict=True))
+        refuse_time_series(self.path, lengths.get("t", 1))
+        self._choose(channel, lengths.get("c", 1))
+        fixed = {"t": 0, "c": self.channel}
+        array = array.label[names][tuple(fixed.get(name, slice(None)) for name in names)]
+        self._array = array[ts.d["z", "y", "x"].transpose[:]]
+        self.shape = triple(self._array.shape)
+        self.dtype = self._array.dtype.numpy_dtype
+        chunk = self._array.chunk_layout.read_chunk.shape
+        assert chunk is not None
+        self.read_unit = triple(min(c or n, n) for c, n in zip(chunk, self.shape, strict=True))
+        space = [names.index(name) for name in "zyx"]
+        units = [multiscale["axes"][axis].get("unit") for axis in space]
+        self.voxel_um = stated_voxel_um(_scale(len(names), level, multiscale)[space], units)
+
+    def _read(self, box: Box) -> np.ndarray:
+        return self._array[box.slices].read().result()
+
+    def _files(self) -> Iterable[Path]:
+        yield self._metadata
+        for parent, folders, names in os.walk(self._folder):
+            folders.sort()
+            for name in sorted(names):
+                if name == ".zarray" or not name.startswith("."):
+                    yield Path(parent, name)
+
+
+def _find_image(path: Path) -> tuple[Path, dict[str, Any]]:
+    file, stated = _attributes(path)
+    if "bioformats2raw.layout" in stated and not (path / "1").exists():
+        file, stated = _attributes(path / "0")
+    if not stated.get("multiscales"):
+        raise InputError(
+            f"{path} is Zarr, but not one OME-Zarr image. Give the folder whose metadata has "
+            "`multiscales`: the one that holds the resolution levels."
+        )
+    return file, stated["multiscales"][0]
+
+
+def _attributes(group: Path) -> tuple[Path, dict[str, Any]]:
+    for file in group / "zarr.json", group / ".zattrs":
+        if file.exists():
+            stated = json.loads(read_text(file, MAX_METADATA_BYTES))
+            return file, stated.get("attributes", {}).get("ome", stated)
+    return group, {}
+
+
+def _level_folder(group: Path, name: str) -> Path:
+    folder = (group / name).resolve()
+    if not folder.is_relative_to(group.resolve()):
+        raise InputError(
+            f"{group} keeps its pixels outside itself, in {name!r:.100}. Export it again, whole."
+        )
+    return folder
+
+
+def _axis_names(path: Path, axes: list[Any]) -> list[str]:
+    by_type = {"time": "t", "channel": "c"}
+    names = [
+        by_type.get(axis.get("type", ""), str(axis["name"]).lower())
+        for axis in axes
+        if isinstance(axis, dict)
+    ]
+    if sorted(name for name in names if name not in ("t", "c")) != ["x", "y", "z"]:
+        raise InputError(
+            f"{path} has the axes {names!r:.100}. Save it as OME-Zarr 0.4 or 0.5 with the axes "
+            "z, y and x, and at most time and channel besides."
+        )
+    return names
+
+
+def _scale(rank: int, *owners: dict[str, Any]) -> np.ndarray:
+    scale = np.ones(rank)
+    for owner in owners:
+        for step in owner.get("coordinateTransformations") or []:
+            if step["type"] == "scale":
+                scale *= step["scale"]
+    return scale

@@ -1,0 +1,120 @@
+"""The pages of one TIFF file, and reading part of a page."""
+
+import itertools
+import struct
+import weakref
+from pathlib import Path
+
+import numpy as np
+from tifffile import TiffFile, TiffPage
+
+from plaquemap.core.errors import InputError
+from plaquemap.formats.images.reader import damaged
+
+
+class TiffPages:
+    """Parses one page at a time.
+
+    tifffile's own series keep the offset of every strip of every page, which is gigabytes for a
+    large stack, and they pass over missing pages with a log line.
+    """
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.file = TiffFile(path)
+        weakref.finalize(self, self.file.close)
+        self.first = self.file.pages.first
+        self._offsets = self._follow_chain()
+
+    def __len__(self) -> int:
+        return len(self._offsets)
+
+    def page(self, index: int) -> TiffPage:
+        """A page all of whose pixels lie within the file.
+
+        Past 4 GB, ImageJ describes only the first page; the pixels of the others follow it.
+        """
+        if index == 0 or self._only_first_is_described():
+            page = self.first
+        elif index < len(self):
+            self.file.filehandle.seek(self._offsets[index])
+            page = TiffPage(self.file, index)
+        else:
+            raise damaged(self.path, f"it ends before page {index + 1}")
+        if page.is_final:
+            end = self._start(page, index) + page.nbytes
+        else:
+            end = np.add(page.dataoffsets, page.databytecounts).max()
+        if end > self.file.filehandle.size or 0 in page.databytecounts:
+            raise damaged(self.path, f"pixels of page {index + 1} are missing")
+        if page.imagedepth > 1:
+            raise InputError(f"{self.path} has 3D pages. Save it with one plane to a page.")
+        return page
+
+    def read_into(
+        self, out: np.ndarray, page: TiffPage, index: int, sample: int, corner: tuple[int, int]
+    ) -> None:
+        """Fill `out` from one sample (colour) of a page, starting at `corner` (y, x)."""
+        layer, colour = divmod(sample, page.shaped[4])
+        if not page.is_final:
+            self._decode_into(out, page, layer, colour, corner)
+            return
+        _, _, height, width, colours = page.shaped
+        stored = out.dtype.newbyteorder(self.file.byteorder)
+        as_stored = (width, colours, stored) == (out.shape[1], 1, out.dtype)
+        rows = out[..., None] if as_stored else np.empty((len(out), width, colours), stored)
+        first_row = layer * height + corner[0]
+        self.file.filehandle.seek(self._start(page, index) + first_row * rows[0].nbytes)
+        if self.file.filehandle.readinto(rows) != rows.nbytes:  # type: ignore[arg-type]
+            raise damaged(self.path, f"pixels of page {index + 1} are missing")
+        if not as_stored:
+            out[:] = rows[:, corner[1] : corner[1] + out.shape[1], colour]
+
+    def _decode_into(
+        self, out: np.ndarray, page: TiffPage, layer: int, colour: int, corner: tuple[int, int]
+    ) -> None:
+        (top, left), (height, width) = corner, read_unit_of(page)
+        bottom, right = top + out.shape[0], left + out.shape[1]
+        down, across = -(-page.imagelength // height), -(-page.imagewidth // width)
+        for y, x in itertools.product(
+            range(top - top % height, bottom, height), range(left - left % width, right, width)
+        ):
+            number = (layer * down + y // height) * across + x // width
+            self.file.filehandle.seek(page.dataoffsets[number])
+            encoded = self.file.filehandle.read(page.databytecounts[number])
+            piece = page.decode(encoded, number, jpegtables=page.jpegtables)[0]
+            assert piece is not None
+            y0, x0 = max(y, top), max(x, left)
+            y1, x1 = min(y + height, bottom), min(x + width, right)
+            wanted = piece[0, y0 - y : y1 - y, x0 - x : x1 - x, colour]
+            out[y0 - top : y1 - top, x0 - left : x1 - left] = wanted
+
+    def _only_first_is_described(self) -> bool:
+        declares_planes = self.first.is_imagej or self.first.is_shaped
+        return len(self) == 1 and declares_planes and self.first.is_final
+
+    def _start(self, page: TiffPage, index: int) -> int:
+        return page.dataoffsets[0] + (index - page.index) * page.nbytes
+
+    def _follow_chain(self) -> list[int]:
+        form, handle = self.file.tiff, self.file.filehandle
+        offsets: dict[int, None] = {}
+        offset = self.first.offset
+        while offset:
+            if offset in offsets or offset >= handle.size:
+                raise damaged(self.path, f"it breaks off after page {len(offsets)}")
+            offsets[offset] = None
+            handle.seek(offset)
+            (tags,) = struct.unpack(form.tagnoformat, handle.read(form.tagnosize))
+            handle.seek(offset + form.tagnosize + tags * form.tagsize)
+            (offset,) = struct.unpack(form.offsetformat, handle.read(form.offsetsize))
+        return list(offsets)
+
+
+def read_unit_of(page: TiffPage) -> tuple[int, int]:
+    """The rows and columns that must be read together."""
+    if page.is_final:
+        return 1, page.imagewidth
+    if page.is_tiled:
+        return page.tilelength, page.tilewidth
+    return min(page.rowsperstrip, page.imagelength), page.imagewidth
