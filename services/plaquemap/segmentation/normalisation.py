@@ -1,0 +1,145 @@
+"""The one normalisation, for training and inference: asinh((image − level) / noise).
+
+Level and noise are those of the local background. They come from the dimmest parts of each patch
+of tissue, so neither the burden nor a camera's gain and offset change what the network sees.
+"""
+
+from dataclasses import dataclass
+
+import numba
+import numpy as np
+from scipy import ndimage
+
+from plaquemap.core.geometry import Box, triple
+
+PATCH = 32
+CELL = 4
+_CELLS = PATCH // CELL
+_LIMIT = 3e4
+
+
+@dataclass(frozen=True)
+class Background:
+    """One value for each patch of the working grid."""
+
+    level: np.ndarray
+    noise: np.ndarray
+
+
+def measure_patches(image: np.ndarray) -> Background:
+    """Raw statistics of an image whose first voxel is the corner of a patch."""
+    return Background(*_measure_patches(np.ascontiguousarray(image)))
+
+
+def settle_background(raw: Background, tissue_share: np.ndarray, least_noise: float) -> Background:
+    """Replace patches that straddle the surface, and smooth away those inside large deposits."""
+    valid = tissue_share >= 0.9 * tissue_share.max()
+    nearest = tuple(
+        ndimage.distance_transform_edt(~valid, return_distances=False, return_indices=True)
+    )
+    level, noise = (
+        ndimage.median_filter(values[nearest], 3, mode="nearest")
+        for values in (raw.level, raw.noise)
+    )
+    floor = max(least_noise, 0.25 * float(np.median(raw.noise[valid])))
+    return Background(level, np.maximum(noise, floor))
+
+
+def normalise(image: np.ndarray, box: Box, background: Background) -> np.ndarray:
+    """Normalise the voxels of `box`, whose corners lie on the lattice of cells.
+
+    The result is folded as the network takes it: (z, y, x) of cells, then a cell's 64 voxels.
+    """
+    cells = box.coarsened(CELL)
+    level, noise = (_at_cells(values, cells) for values in (background.level, background.noise))
+    folded = np.empty((*cells.shape, CELL**3), np.float32)
+    _standardise(image, level, 1 / noise, folded)
+    return np.arcsinh(folded, out=folded)
+
+
+def fold(volume: np.ndarray) -> np.ndarray:
+    """(z, y, x) of voxels to (z, y, x) of cells, then a cell's 64 voxels."""
+    z, y, x = (n // CELL for n in volume.shape)
+    cubes = volume.reshape(z, CELL, y, CELL, x, CELL).transpose(0, 2, 4, 1, 3, 5)
+    return cubes.reshape(z, y, x, CELL**3)
+
+
+def unfold(folded: np.ndarray) -> np.ndarray:
+    cubes = folded.reshape(*folded.shape[:3], CELL, CELL, CELL).transpose(0, 3, 1, 4, 2, 5)
+    return cubes.reshape(triple(n * CELL for n in folded.shape[:3]))
+
+
+def _at_cells(values: np.ndarray, cells: Box) -> np.ndarray:
+    """Interpolate between the centres of patches."""
+    for axis, (start, stop) in enumerate(zip(cells.start, cells.stop, strict=True)):
+        last = values.shape[axis] - 1
+        position = np.clip((np.arange(start, stop) + 0.5) / _CELLS - 0.5, 0, last)
+        below = position.astype(int)
+        share = (position - below).astype(np.float32).reshape(-1, *[1] * (2 - axis))
+        lower = values.take(below, axis)
+        values = lower + share * (values.take(np.minimum(below + 1, last), axis) - lower)
+    return values
+
+
+@numba.njit(cache=True, fastmath=True)
+def _measure_patches(image: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    depth, height, width = image.shape
+    shape = (-(-depth // PATCH), -(-height // PATCH), -(-width // PATCH))
+    level, noise = np.empty(shape, np.float32), np.empty(shape, np.float32)
+    for z, y in np.ndindex(shape[0], shape[1]):
+        means, variances = _measure_cells(
+            image, z * PATCH, min(depth, (z + 1) * PATCH), y * PATCH, min(height, (y + 1) * PATCH)
+        )
+        for x in range(shape[2]):
+            mean = means[x * _CELLS : (x + 1) * _CELLS].ravel()
+            variance = variances[x * _CELLS : (x + 1) * _CELLS].ravel()
+            quartile = np.partition(mean, len(mean) // 4)[len(mean) // 4]
+            level[z, y, x] = quartile
+            noise[z, y, x] = np.sqrt(max(0.0, np.median(variance[mean <= quartile])))
+    return level, noise
+
+
+@numba.njit(cache=True, fastmath=True)
+def _measure_cells(
+    image: np.ndarray, z0: int, z1: int, y0: int, y1: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Mean and variance of the cells in one row of patches, with x as the first axis."""
+    width = image.shape[2]
+    shape = (-(-width // CELL), -(-(z1 - z0) // CELL), -(-(y1 - y0) // CELL))
+    means, variances = np.empty(shape), np.empty(shape)
+    sums, squares = np.empty(width), np.empty(width)
+    for j, k in np.ndindex(shape[1], shape[2]):
+        sums[:] = 0
+        squares[:] = 0
+        rows = 0
+        for z in range(z0 + j * CELL, min(z1, z0 + (j + 1) * CELL)):
+            for y in range(y0 + k * CELL, min(y1, y0 + (k + 1) * CELL)):
+                row = image[z, y]
+                rows += 1
+                for x in range(width):
+                    value = np.float64(row[x])
+                    sums[x] += value
+                    squares[x] += value * value
+        for i in range(shape[0]):
+            total, square, count = 0.0, 0.0, 0
+            for x in range(i * CELL, min(width, (i + 1) * CELL)):
+                total, square, count = total + sums[x], square + squares[x], count + rows
+            means[i, j, k] = total / count
+            variances[i, j, k] = square / count - (total / count) ** 2
+    return means, variances
+
+
+@numba.njit(cache=True, fastmath=True)
+def _standardise(
+    image: np.ndarray, level: np.ndarray, scale: np.ndarray, folded: np.ndarray
+) -> None:
+    limit = np.float32(_LIMIT)
+    for z, y in np.ndindex(level.shape[0], level.shape[1]):
+        for dz, dy in np.ndindex(CELL, CELL):
+            row = image[z * CELL + dz, y * CELL + dy]
+            first = (dz * CELL + dy) * CELL
+            for x in range(level.shape[2]):
+                offset, gain = level[z, y, x], scale[z, y, x]
+                for dx in range(CELL):
+                    value = (np.float32(row[x * CELL + dx]) - offset) * gain
+                    folded[z, y, x, first + dx] = min(limit, max(-limit, value))

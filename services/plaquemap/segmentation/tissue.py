@@ -1,0 +1,119 @@
+"""Telling tissue from what surrounds it, on an overview.
+
+Only differences of brightness are used, so a camera's gain and offset do not matter. An image is
+all tissue unless it shows a surround: a dark, even plateau that reaches its border.
+"""
+
+import math
+
+import numpy as np
+from scipy import ndimage
+
+from plaquemap.core.geometry import Box, Vector
+from plaquemap.core.resampling import coarsen, enlarge
+
+_SURVEY_VOXEL_UM = 32.0
+_SURVEY_VOXELS = 2**22
+_LARGEST_DEPOSIT_UM = 220.0
+_SMALLEST_PIECE = 0.002
+_LEAST_TISSUE = 0.02
+_SPECKS_PER_MM3_OF_TISSUE = 5.0
+
+
+def find_tissue(image: np.ndarray, voxel_um: Vector) -> np.ndarray:
+    """The tissue in an overview, with enclosed cavities but without blanked voxels."""
+    factor = max(
+        1,
+        round(_SURVEY_VOXEL_UM / max(voxel_um)),
+        math.ceil((image.size / _SURVEY_VOXELS) ** (1 / 3)),
+    )
+    survey = coarsen(image, factor)
+    survey_um = np.multiply(voxel_um, factor)
+    window = np.maximum(3, np.ceil(_LARGEST_DEPOSIT_UM / survey_um).astype(int) | 1)
+    plain = ndimage.grey_opening(survey, size=tuple(window), mode="mirror")
+    if plain.min() == plain.max():
+        return np.ones(image.shape, bool)
+
+    blank = _blank(survey)
+    near_blank = ndimage.maximum_filter(blank, 3)
+    levels = _surround_levels(plain[~near_blank])
+    if levels and _is_surround(survey, plain, levels[1], near_blank, math.prod(survey_um)):
+        tissue = _outline(image, survey, plain, factor, *levels)
+    else:
+        tissue = np.ones(image.shape, bool)
+    if blank.any():
+        tissue &= ~enlarge(near_blank, factor, Box.of(image.shape)) | (image > survey.min())
+    return tissue
+
+
+def _blank(survey: np.ndarray) -> np.ndarray:
+    """Stretches of exactly the lowest value: a stitcher's padding, or a user's mask."""
+    return ndimage.maximum_filter(survey, 2) == survey.min()
+
+
+def _surround_levels(values: np.ndarray) -> tuple[float, float] | None:
+    """The level of the darkest plateau and a threshold above it, if it stands apart."""
+    if values.size < 64:
+        return None
+    low, top = np.quantile(values, [0.002, 0.998])
+    if low == top:
+        return None
+    bright = np.median(values[values > low + 0.15 * (top - low)])
+    counts, edges = np.histogram(values, 24, (low, low + 1.2 * (bright - low)))
+    peak = int(counts[:6].argmax())
+    brighter = np.maximum.accumulate(counts[::-1])[::-1]
+    for foot in range(peak + 1, len(counts) - 2):
+        floor = counts[foot : foot + 2].mean()
+        cliff = foot <= 4 and floor < 0.1 * counts[peak]
+        valley = floor < 0.2 * counts[peak] and floor < 0.3 * brighter[foot + 2]
+        if cliff or valley:
+            threshold = float(edges[foot + 2])
+            if (values > threshold).mean() < _LEAST_TISSUE:
+                return None
+            return float(np.median(values[values < threshold])), threshold
+    return None
+
+
+def _is_surround(
+    survey: np.ndarray, plain: np.ndarray, threshold: float, blank: np.ndarray, voxel_um3: float
+) -> bool:
+    """Dim tissue can make a plateau too, but it holds deposits or lies inside a mask."""
+    dark = (plain < threshold) & ~blank
+    rim = ndimage.maximum_filter(blank, 3) & ~blank
+    if blank.mean() > 0.1 and dark[rim].mean() < 0.3:
+        return False
+    deep = ndimage.minimum_filter(plain < threshold, 5) & ~blank
+    if not deep.any():
+        return True
+    relief = survey - plain
+    middle = np.median(relief[deep])
+    spread = np.median(np.abs(relief[deep] - middle))
+    step = np.median(plain[plain >= threshold]) - np.median(plain[dark])
+    specks = relief > middle + max(12 * spread, 0.02 * step)
+    specks &= relief == ndimage.maximum_filter(relief, 3)
+    count = specks[deep].sum()
+    per_mm3 = count / (deep.sum() * voxel_um3 / 1e9)
+    like_tissue = specks[deep].mean() > 0.3 * specks[plain >= threshold].mean()
+    return not (count >= 3 and per_mm3 > _SPECKS_PER_MM3_OF_TISSUE and like_tissue)
+
+
+def _outline(
+    image: np.ndarray,
+    survey: np.ndarray,
+    plain: np.ndarray,
+    factor: int,
+    dark: float,
+    threshold: float,
+) -> np.ndarray:
+    """Put the surface halfway between the surround and the tissue next to it."""
+    pieces, count = ndimage.label(survey > threshold)
+    solid = np.bincount(pieces[plain > threshold], minlength=count + 1)
+    body = ndimage.binary_fill_holes((solid > _SMALLEST_PIECE * solid.max())[pieces])
+    inner = ndimage.minimum_filter(body, 3)
+    halfway = np.maximum(threshold, (dark + ndimage.maximum_filter(plain, 3)) / 2)
+    limit = np.where(ndimage.maximum_filter(body, 3), halfway, np.inf)
+    limit[inner] = -np.inf
+    tissue = np.empty(image.shape, bool)
+    for slab in Box.of(image.shape).split((16, *image.shape[1:])):
+        tissue[slab.slices] = image[slab.slices] > enlarge(limit, factor, slab)
+    return tissue
