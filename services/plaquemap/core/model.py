@@ -1,0 +1,33 @@
+"""A detector as it is stored: a network and a card that says how to use it."""
+
+import hashlib
+from dataclasses import dataclass
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from plaquemap.core.levels import MODEL_VOXEL_UM
+
+
+class ModelCard(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    format_version: Literal[1] = 1
+    voxel_um: float = Field(MODEL_VOXEL_UM, gt=0)
+    normalisation: Literal["asinh-local-background"] = "asinh-local-background"
+    least_voxels: int = Field(4, ge=1)
+    """Smaller objects are dropped."""
+    least_score: float = Field(0.8, ge=0.5, le=1)
+    """Objects whose mean probability is lower are dropped."""
+    trained_on: str = ""
+
+
+@dataclass(frozen=True)
+class Model:
+    card: ModelCard
+    network: bytes
+    """ONNX. (n, z, y, x, 64) normalised voxels to (n, z, y, x, 128) logits: mask, then core."""
+
+    @property
+    def sha256(self) -> str:
+        return hashlib.sha256(self.card.model_dump_json().encode() + self.network).hexdigest()

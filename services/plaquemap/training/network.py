@@ -1,0 +1,66 @@
+"""A slim 3D network in the manner of HRNet: three resolutions side by side, then fused.
+
+It takes and gives cells of 4 × 4 × 4 voxels as channels, so a mask at full resolution costs no
+more than a coarse one.
+"""
+
+from pathlib import Path
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import interpolate, relu
+
+from plaquemap.segmentation.normalisation import CELL
+
+_VOXELS = CELL**3
+
+
+class PlaqueNet(nn.Module):
+    """(n, z, y, x, 64) normalised voxels to (n, z, y, x, 128) logits: mask, then core."""
+
+    def __init__(self, fine: int = 32, middle: int = 48, coarse: int = 48, head: int = 96) -> None:
+        super().__init__()
+        self.stem = nn.Conv3d(_VOXELS, _VOXELS, 1)
+        self.to_fine = nn.Conv3d(_VOXELS, fine, 1)
+        self.fine = nn.ModuleList(nn.Conv3d(fine, fine, 3, padding=1) for _ in range(2))
+        self.to_middle = nn.Conv3d(fine, middle, 2, stride=2)
+        self.middle = nn.ModuleList(nn.Conv3d(middle, middle, 3, padding=1) for _ in range(2))
+        self.to_coarse = nn.Conv3d(middle, coarse, 2, stride=2)
+        self.coarse = nn.Conv3d(coarse, coarse, 3, padding=1)
+        self.from_coarse = nn.Conv3d(coarse, middle, 1)
+        self.from_middle = nn.Conv3d(middle, fine, 1)
+        self.from_fine = nn.Conv3d(fine, head, 1)
+        self.from_stem = nn.Conv3d(_VOXELS, head, 1)
+        self.head = nn.Conv3d(head, 2 * _VOXELS, 1)
+        self.from_voxels = nn.Conv3d(_VOXELS, 2 * _VOXELS, 1)
+        nn.init.constant_(self.head.bias, -3.0)  # type: ignore[arg-type]
+
+    def forward(self, cells: Tensor) -> Tensor:
+        voxels = cells.permute(0, 4, 1, 2, 3)
+        stem = relu(self.stem(voxels))
+        fine = relu(self.to_fine(stem))
+        fine = relu(self.fine[0](fine) + fine)
+        middle = relu(self.to_middle(fine))
+        middle = relu(self.middle[0](middle) + middle)
+        coarse = relu(self.to_coarse(middle))
+        coarse = relu(self.coarse(coarse) + coarse)
+        middle = middle + interpolate(self.from_coarse(coarse), scale_factor=2.0)
+        middle = relu(self.middle[1](middle) + middle)
+        fine = fine + interpolate(self.from_middle(middle), scale_factor=2.0)
+        fine = relu(self.fine[1](fine) + fine)
+        fused = relu(self.from_fine(fine) + self.from_stem(stem))
+        return (self.head(fused) + self.from_voxels(voxels)).permute(0, 2, 3, 4, 1)
+
+
+def export_onnx(network: PlaqueNet, path: Path) -> None:
+    free = {0: "tiles", 1: "z", 2: "y", 3: "x"}
+    torch.onnx.export(
+        network.eval(),
+        (torch.zeros(1, 8, 8, 8, _VOXELS),),
+        path,
+        input_names=["cells"],
+        output_names=["logits"],
+        dynamic_axes={"cells": free, "logits": free},
+        opset_version=17,
+        dynamo=False,
+    )
