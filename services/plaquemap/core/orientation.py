@@ -5,8 +5,9 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from plaquemap.core.atlas import LEFT, RIGHT
 from plaquemap.core.errors import InputError
-from plaquemap.core.geometry import Grid, Volume, triple
+from plaquemap.core.geometry import Grid, Shape, Volume, triple
 
 _NAMES = {
     "r": "right",
@@ -77,7 +78,7 @@ def describe(code: str) -> str:
 def reorient(array: np.ndarray, source: str, target: str) -> np.ndarray:
     """A view of a 3D array in another orientation."""
     order, flipped = _order_and_flips(source, target)
-    return np.flip(array.transpose(order), flipped)
+    return np.flip(array.transpose(order), tuple(flipped))
 
 
 def reorient_volume(volume: Volume, target: str) -> tuple[Volume, np.ndarray]:
@@ -94,6 +95,12 @@ def reorient_volume(volume: Volume, target: str) -> tuple[Volume, np.ndarray]:
     matrix[:3, :3] = _turn(volume.orientation, target)
     matrix[:3, 3] = -matrix[:3, :3] @ old.to_um(first)
     return Volume(data, grid, target), matrix
+
+
+def split_at_midline(shape: Shape, first_left: int) -> np.ndarray:
+    """Hemispheres of an asr volume, as a read-only view that takes no memory."""
+    row = np.where(np.arange(shape[2]) < first_left, RIGHT, LEFT).astype(np.uint8)
+    return np.broadcast_to(row, shape)
 
 
 def _turn(source: str, target: str) -> np.ndarray:

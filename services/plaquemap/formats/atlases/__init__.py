@@ -1,0 +1,5 @@
+"""Atlases: BrainGlobe's names and folders, and the files that Allen and Waxholm publish."""
+
+from plaquemap.formats.atlases.brainglobe import atlas_fingerprint, load_atlas, write_atlas
+
+__all__ = ["atlas_fingerprint", "load_atlas", "write_atlas"]
