@@ -1,1 +1,39 @@
-"""From 3D brain microscopy to plaque tables per atlas region."""
+"""From 3D brain microscopy to plaque tables per atlas region.
+
+Each command is also a function here. They are imported on first use, so that `--help` is quick.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from plaquemap.core.errors import InputError, RegistrationError
+
+if TYPE_CHECKING:
+    from plaquemap.api.atlas import import_atlas
+    from plaquemap.api.check import check
+    from plaquemap.api.demo import demo
+    from plaquemap.api.register import register
+    from plaquemap.api.run import run
+    from plaquemap.api.transform import transform
+
+__all__ = [
+    "InputError",
+    "RegistrationError",
+    "check",
+    "demo",
+    "import_atlas",
+    "register",
+    "run",
+    "transform",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module 'plaquemap' has no attribute {name!r}")
+    module = "atlas" if name == "import_atlas" else name
+    return getattr(import_module(f"plaquemap.api.{module}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from plaquemap.core.errors import InputError
-from plaquemap.core.geometry import Grid, Vector, triple
+from plaquemap.core.geometry import Grid, Vector
 from plaquemap.core.sample import Channel, Sample
 from plaquemap.core.settings import MarkerInput, Settings, parse_settings
 from plaquemap.formats.images import open_image
 from plaquemap.formats.images.reader import Reader, spell_shape
+from plaquemap.formats.images.units import spell_um
 from plaquemap.formats.sample_yaml import read_sample_yaml
 
 
@@ -122,8 +123,8 @@ def _shared_grid(sources: list[Reader], voxel_size: Vector | None) -> Grid:
             )
         if other.voxel_um and not voxel_size and not np.allclose(other.voxel_um, grid.voxel_um):
             raise InputError(
-                f"{first.path} states a voxel size of {_um(grid.voxel_um)}, but {other.path} "
-                f"states {_um(other.voxel_um)}. Give the right one with --voxel-size Z Y X."
+                f"{first.path} states a voxel size of {spell_um(grid.voxel_um)}, but {other.path} "
+                f"states {spell_um(other.voxel_um)}. Give the right one with --voxel-size Z Y X."
             )
     return grid
 
@@ -140,8 +141,8 @@ def _reference_grid(source: Reader, sample: Grid, settings: Settings) -> Grid:
     slack_um = np.maximum(voxel_um, sample.voxel_um) + 0.005 * np.array(sample.extent_um)
     if (abs(np.subtract(grid.extent_um, sample.extent_um)) > slack_um).any():
         raise InputError(
-            f"The reference {source.path} spans {_um(grid.extent_um)}, but the sample spans "
-            f"{_um(sample.extent_um)}. Give a reference of the same field of view, or correct "
+            f"The reference {source.path} spans {spell_um(grid.extent_um)}, but the sample spans "
+            f"{spell_um(sample.extent_um)}. Give a reference of the same field of view, or correct "
             "--reference-voxel-size."
         )
     return grid
@@ -160,7 +161,3 @@ def _orientation(sources: Iterable[Reader], settings: Settings) -> str | None:
             "`plaquemap check` without --atlas draws the image to help."
         )
     return orientation
-
-
-def _um(lengths: Iterable[float]) -> str:
-    return " × ".join(f"{length:g}" for length in triple(lengths)) + " µm"

@@ -1,4 +1,4 @@
-"""The finest level of an OME-Zarr 0.4 or 0.5 image."""
+"""OME-Zarr 0.4 and 0.5. Measurements use the finest level."""
 
 import json
 import os
@@ -22,9 +22,19 @@ _ONE_THREAD = {"data_copy_concurrency": {"limit": 1}, "file_io_concurrency": {"l
 class OmeZarr(Reader):
     format = "OME-Zarr"
 
+    def __init__(self, path: Path, channel: int | None, level: int = 0) -> None:
+        self._level = level
+        super().__init__(path, channel)
+
+    def coarsest_with(self, side: int) -> Reader:
+        if self._level + 1 == self._levels or max(self.shape) < 2 * side:
+            return self
+        return OmeZarr(self.path, self.channel, self._level + 1).coarsest_with(side)
+
     def _open(self, channel: int | None) -> None:
         self._metadata, multiscale = _find_image(self.path)
-        level = multiscale["datasets"][0]
+        self._levels = len(multiscale["datasets"])
+        level = multiscale["datasets"][self._level]
         self._folder = _level_folder(self._metadata.parent, level["path"])
         spec = {
             "driver": "zarr3" if self._metadata.name == "zarr.json" else "zarr",

@@ -31,7 +31,8 @@ class Reader(ABC):
 
     def __init__(self, path: Path, channel: int | None) -> None:
         self.path = path
-        self._open(channel)
+        with naming_damage(path):
+            self._open(channel)
         if self.dtype.kind not in "uif" or 0 in self.shape:
             raise InputError(
                 f"{path} holds {spell_shape(self.shape)} voxels of type {self.dtype}. "
@@ -72,6 +73,10 @@ class Reader(ABC):
     def verify(self) -> None:
         """Raise InputError for any damage that shows without reading pixels."""
         return
+
+    def coarsest_with(self, side: int) -> "Reader":
+        """The smallest stored copy of the image with about `side` voxels on its longest axis."""
+        return self
 
     @abstractmethod
     def _open(self, channel: int | None) -> None:
@@ -124,5 +129,5 @@ def refuse_time_series(path: Path, time_points: int) -> None:
         raise InputError(f"{path} holds {time_points} time points. Save one of them as a z stack.")
 
 
-def spell_shape(shape: Iterable[int]) -> str:
+def spell_shape(shape: Iterable[float]) -> str:
     return " × ".join(map(str, shape))

@@ -25,15 +25,18 @@ class TiffPages:
         weakref.finalize(self, self.file.close)
         self.first = self.file.pages.first
         self._offsets = self._follow_chain()
+        self._latest: dict[int, TiffPage] = {}
 
     def __len__(self) -> int:
         return len(self._offsets)
 
     def page(self, index: int) -> TiffPage:
-        """A page all of whose pixels lie within the file.
+        """A page all of whose pixels lie within the file."""
+        if index not in self._latest:
+            self._latest = {index: self._parse(index)}
+        return self._latest[index]
 
-        Past 4 GB, ImageJ describes only the first page; the pixels of the others follow it.
-        """
+    def _parse(self, index: int) -> TiffPage:
         if index == 0 or self._only_first_is_described():
             page = self.first
         elif index < len(self):
@@ -90,6 +93,7 @@ class TiffPages:
             out[y0 - top : y1 - top, x0 - left : x1 - left] = wanted
 
     def _only_first_is_described(self) -> bool:
+        """Past 4 GB, ImageJ describes only the first page; the others' pixels follow its own."""
         declares_planes = self.first.is_imagej or self.first.is_shaped
         return len(self) == 1 and declares_planes and self.first.is_final
 

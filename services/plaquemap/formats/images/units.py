@@ -35,3 +35,7 @@ def stated_voxel_um(
         return None
     # Six digits drop the noise of float32 headers: 0.14999999 mm is 150 µm.
     return triple(float(f"{size:.6g}") for size in voxel_um)
+
+
+def spell_um(lengths_um: Iterable[float]) -> str:
+    return " × ".join(f"{length:g}" for length in lengths_um) + " µm"

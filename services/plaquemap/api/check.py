@@ -1,0 +1,184 @@
+"""`plaquemap check`: what a run would do, before it spends hours on it."""
+
+import os
+import shutil
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from plaquemap.core.atlas import Atlas
+from plaquemap.core.errors import InputError
+from plaquemap.core.files import atomic_path
+from plaquemap.core.orientation import describe, mirrored
+from plaquemap.core.sample import Channel, Sample
+from plaquemap.core.settings import Settings
+from plaquemap.formats.atlases import load_atlas
+from plaquemap.formats.images import open_image
+from plaquemap.formats.images.reader import Reader, spell_shape
+from plaquemap.formats.images.thumbnail import read_thumbnail
+from plaquemap.formats.images.units import spell_um
+from plaquemap.formats.sample import describe_sample, load_settings
+from plaquemap.measurement.quantify import resolve_regions
+from plaquemap.report.preview import draw_preview, is_preview
+from plaquemap.runtime.estimate import Estimate, estimate
+
+PREVIEW_NAME = "plaquemap-preview.png"
+_LONGEST_BRAIN_UM = 250_000
+
+
+@dataclass(frozen=True)
+class CheckResult:
+    sample: Sample
+    estimate: Estimate
+    preview: Path
+    facts: dict[str, str]
+    notes: tuple[str, ...]
+
+    def summary(self) -> str:
+        width = max(map(len, self.facts))
+        lines = [f"{name:{width}}  {fact}" for name, fact in self.facts.items()]
+        return "\n".join([*lines, "", *(f"Note: {note}" for note in self.notes)])
+
+
+def check(
+    input: str | os.PathLike[str],
+    out: str | os.PathLike[str] | None = None,
+    *,
+    preview: str | os.PathLike[str] | None = None,
+    **settings: Any,
+) -> CheckResult:
+    """Check the files and settings that `run` would be given, and draw a preview.
+
+    Every header is read, but only a sample of the pixels. `out` is only used to compare the
+    disk space needed with what is free. `preview` is the PNG to write; by default it goes in the
+    current folder, or in a temporary one if that is part of the input.
+    """
+    chosen = load_settings(input, **settings)
+    sample = describe_sample(chosen)
+    channels = {f"Marker {name}": channel for name, channel in sample.markers.items()}
+    if sample.reference:
+        channels["Reference"] = sample.reference
+    picture = _preview_path(preview, list(channels.values()), out)
+    sources = {name: open_image(c.path, c.index) for name, c in channels.items()}
+    facts = {name: _spell_source(source) for name, source in sources.items()}
+    facts |= _geometry_facts(sample, chosen)
+    notes = _geometry_notes(sample, next(iter(sources.values())))
+    if chosen.atlas:
+        facts |= _atlas_facts(load_atlas(chosen.atlas), chosen)
+    cost = estimate(sample, chosen)
+    thumbnails = {name: read_thumbnail(source) for name, source in sources.items()}
+    notes += [
+        f"{name} has one value everywhere that was looked at. Is it the right file and channel?"
+        for name, thumbnail in thumbnails.items()
+        if thumbnail.min() == thumbnail.max()
+    ]
+    _save(picture, draw_preview(thumbnails, sample.grid.extent_um, sample.orientation))
+    facts |= _cost_facts(cost) | {"Preview": str(picture)}
+    notes += [*cost.notes, *(_space_notes(Path(out), cost) if out else [])]
+    return CheckResult(sample, cost, picture, facts, tuple(notes))
+
+
+def _preview_path(
+    wanted: str | os.PathLike[str] | None,
+    channels: list[Channel],
+    out: str | os.PathLike[str] | None,
+) -> Path:
+    path = Path(wanted or PREVIEW_NAME).resolve()
+    # A picture in OUT would make `run` refuse the folder as somebody else's.
+    taken = [channel.path for channel in channels] + ([Path(out)] if out else [])
+    if any(path.is_relative_to(folder.resolve()) for folder in taken):
+        if wanted:
+            raise InputError(f"{path} is inside the input or --out. Choose another --preview.")
+        return Path(tempfile.mkdtemp(prefix="plaquemap-")) / PREVIEW_NAME
+    if path.suffix.lower() != ".png":
+        raise InputError(f"The preview is a PNG file, so end --preview in .png, unlike {path}.")
+    if path.exists() and not is_preview(path):
+        raise InputError(f"{path} exists and is not a preview. Choose another --preview.")
+    return path
+
+
+def _save(path: Path, png: bytes) -> None:
+    try:
+        with atomic_path(path) as partial:
+            partial.write_bytes(png)
+    except OSError as error:
+        raise InputError(
+            f"Cannot write {path}: {error.strerror}. Choose another --preview."
+        ) from error
+
+
+def _spell_source(source: Reader) -> str:
+    channel = f", channel {source.channel} of 0 to {source.channels - 1}" * (source.channels > 1)
+    return f"{source.path} ({source.format}, {source.dtype}{channel})"
+
+
+def _geometry_facts(sample: Sample, settings: Settings) -> dict[str, str]:
+    def origin(setting: object) -> str:
+        return "as you gave it" if setting else "from the file"
+
+    grid, code = sample.grid, sample.orientation
+    extent_mm = spell_shape(round(extent / 1000, 2) for extent in grid.extent_um)
+    facts = {
+        "Size (z, y, x)": f"{spell_shape(grid.shape)} voxels, {extent_mm} mm",
+        "Voxel size": f"{spell_um(grid.voxel_um)}, {origin(settings.voxel_size)}",
+    }
+    if sample.reference and sample.reference.grid != grid:
+        facts["Reference voxel size"] = spell_um(sample.reference.grid.voxel_um)
+    told = f"{code}, {origin(settings.orientation)}: {describe(code)}" if code else "not known"
+    return facts | {"Orientation": told}
+
+
+def _geometry_notes(sample: Sample, source: Reader) -> list[str]:
+    notes = []
+    if source.voxel_um not in (None, sample.grid.voxel_um):
+        notes.append(f"The file states {spell_um(source.voxel_um)}; your voxel size is used.")
+    if source.orientation not in (None, sample.orientation):
+        notes.append(f"The file states {source.orientation}; your orientation is used.")
+    if max(sample.grid.extent_um) > _LONGEST_BRAIN_UM:
+        notes.append("The image is larger than any brain. Is the voxel size right, and in µm?")
+    if code := sample.orientation:
+        notes.append(
+            f"Compare the letters in the preview with the anatomy. A mirrored orientation cannot "
+            f"be seen in the image: {code} and {mirrored(code)} fit equally well, and exchange "
+            "left and right in every table. Confirm it from how the brain was mounted."
+        )
+    else:
+        notes.append(
+            "An atlas needs --orientation: the sides of the brain at the first plane, top row and "
+            "left column. The preview shows front and top, but a mirrored orientation cannot be "
+            "seen in the image: take left and right from how the brain was mounted."
+        )
+    return notes
+
+
+def _atlas_facts(atlas: Atlas, settings: Settings) -> dict[str, str]:
+    resolve_regions(atlas, settings.exclude_regions)
+    size = f"{len(atlas.structures)} regions, {spell_um(atlas.grid.voxel_um)}"
+    facts = {"Atlas": f"{atlas.name} ({size})"}
+    if settings.hemisphere:
+        facts["Hemisphere"] = settings.hemisphere
+    if settings.exclude_regions:
+        facts["Left out"] = ", ".join(settings.exclude_regions)
+    return facts
+
+
+def _cost_facts(cost: Estimate) -> dict[str, str]:
+    grid, minutes = cost.working_grid, max(1, round(cost.seconds / 60))
+    return {
+        "Detection at": f"{spell_um(grid.voxel_um)}, {spell_shape(grid.shape)} voxels",
+        "Time": f"about {minutes} min" if minutes < 120 else f"about {minutes / 60:.1f} h",
+        "Disk": f"about {_spell_bytes(cost.disk_bytes)}",
+    }
+
+
+def _space_notes(out: Path, cost: Estimate) -> list[str]:
+    nearest = next(path for path in (out, *out.absolute().parents) if path.exists())
+    free = shutil.disk_usage(nearest).free
+    if free > cost.disk_bytes:
+        return []
+    return [f"Only {_spell_bytes(free)} is free for {out}. Free some space, or choose another."]
+
+
+def _spell_bytes(count: float) -> str:
+    return f"{count / 1e9:,.1f} GB" if count >= 1e9 else f"{max(1, count / 1e6):.0f} MB"

@@ -1,0 +1,148 @@
+"""The commands and their flags. Each flag is a keyword of the command's Python function."""
+
+import argparse
+import sys
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, NoReturn
+
+_ZYX: dict[str, Any] = {"nargs": 3, "metavar": ("Z", "Y", "X")}
+_INPUT = "a TIFF stack, a folder of TIFF planes, OME-Zarr, NIfTI, or a sample.yaml"
+_OUT = "a new or empty folder"
+
+_FLAGS: dict[str, dict[str, Any]] = {
+    "--voxel-size": {**_ZYX, "type": float, "help": "in µm; needed unless the file states it"},
+    "--orientation": {
+        "metavar": "CODE",
+        "help": "the sides of the brain at the first plane, top row and left column; "
+        "asr is anterior, superior, right",
+    },
+    "--channel": {"type": int, "metavar": "N", "help": "from 0; needed if there are several"},
+    "--marker": {"metavar": "NAME", "help": "what to call the stain in tables (default: plaque)"},
+    "--atlas": {"metavar": "NAME|DIR", "help": "a BrainGlobe atlas name, or an atlas folder"},
+    "--reference": {"type": Path, "metavar": "PATH", "help": "autofluorescence to register with"},
+    "--reference-channel": {
+        "type": int,
+        "metavar": "N",
+        "help": "of the reference, or of INPUT if there is no --reference",
+    },
+    "--reference-voxel-size": {**_ZYX, "type": float, "help": "in µm, if it differs from INPUT's"},
+    "--hemisphere": {"metavar": "left|right|both", "help": "what the sample holds"},
+    "--exclude-regions": {
+        "nargs": "+",
+        "action": "extend",
+        "metavar": "REGION",
+        "help": "acronyms or names to leave out, with their subregions",
+    },
+    "--model": {"metavar": "NAME|PATH", "help": "the detector (default: the one that is shipped)"},
+    "--workers": {
+        "type": int,
+        "metavar": "N",
+        "help": "processes (default: as many as cores and memory allow)",
+    },
+    "--block-size": {
+        **_ZYX,
+        "type": int,
+        "help": "voxels per task; changes memory and speed, never the result",
+    },
+    "--full-resolution": {
+        "action": "store_true",
+        "help": "also keep the image at the input's voxel size, which can double the disk used",
+    },
+}
+
+
+class _Parser(argparse.ArgumentParser):
+    def __init__(self, **options: Any) -> None:
+        # A flag that is left out is not passed, so defaults live only in the Python functions.
+        super().__init__(argument_default=argparse.SUPPRESS, allow_abbrev=False, **options)
+
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: {message}. See `{self.prog} --help`.\n")
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = _Parser(
+        prog="plaquemap",
+        description="From 3D brain microscopy to plaque tables per atlas region.",
+        epilog="Axes are z, y, x and lengths are µm. Start with `plaquemap demo OUT`.",
+    )
+    parser.add_argument("--version", action="version", version=f"%(prog)s {version('plaquemap')}")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for add in _demo, _check, _run, _register, _transform, _atlas:
+        add(commands)
+    return parser
+
+
+def _command(commands: Any, name: str, purpose: str, **defaults: Any) -> argparse.ArgumentParser:
+    parser = commands.add_parser(name, help=purpose, description=f"{purpose.capitalize()}.")
+    parser.set_defaults(**{"function": name} | defaults)
+    return parser
+
+
+def _add_flags(parser: Any, *flags: str) -> None:
+    for flag in flags:
+        parser.add_argument(flag, **_FLAGS[flag])
+
+
+def _demo(commands: Any) -> None:
+    purpose = "simulate a small brain, measure it and score the result"
+    parser = _command(commands, "demo", purpose, progress=sys.stderr.isatty())
+    parser.add_argument("out", metavar="OUT", type=Path, help=_OUT)
+    _add_flags(parser, "--workers")
+
+
+def _check(commands: Any) -> None:
+    purpose = "say what was understood, draw a preview, and estimate time and disk"
+    parser = _command(commands, "check", purpose)
+    parser.add_argument("input", metavar="INPUT", type=Path, help=_INPUT)
+    parser.add_argument("--out", type=Path, help="only to see whether its disk has room")
+    parser.add_argument(
+        "--preview", type=Path, metavar="PNG", help="default: plaquemap-preview.png"
+    )
+    _add_flags(parser, *_FLAGS)
+
+
+def _run(commands: Any) -> None:
+    purpose = "find every plaque and, with an atlas, give the burden per region"
+    parser = _command(commands, "run", purpose, progress=sys.stderr.isatty())
+    parser.add_argument("input", metavar="INPUT", type=Path, help=_INPUT)
+    parser.add_argument("--out", type=Path, required=True, help=f"{_OUT}, or a run to go on with")
+    _add_flags(parser, *_FLAGS)
+
+
+def _register(commands: Any) -> None:
+    parser = _command(commands, "register", "align an image with an atlas or another image")
+    parser.add_argument("image", metavar="IMAGE", type=Path, help="the image to align")
+    parser.add_argument("--out", type=Path, required=True, help=_OUT)
+    target = parser.add_mutually_exclusive_group(required=True)
+    _add_flags(target, "--atlas")
+    target.add_argument("--to", type=Path, metavar="IMAGE", help="an image to align with")
+    _add_flags(parser, "--voxel-size", "--orientation", "--hemisphere")
+
+
+def _transform(commands: Any) -> None:
+    parser = _command(commands, "transform", "carry an image or points through a registration")
+    parser.add_argument(
+        "registration", metavar="REGISTRATION", type=Path, help="the folder that `register` wrote"
+    )
+    parser.add_argument(
+        "input", metavar="INPUT", type=Path, help="an image, or a CSV with z_um, y_um, x_um"
+    )
+    parser.add_argument("--out", type=Path, required=True, metavar="FILE", help="the file to write")
+    parser.add_argument("--labels", action="store_true", help="keep values; do not interpolate")
+    parser.add_argument("--inverse", action="store_true", help="from the target to the sample")
+
+
+def _atlas(commands: Any) -> None:
+    group = _command(commands, "atlas", "import an atlas")
+    actions = group.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    purpose = "make an atlas folder from a template, its labels and their names"
+    parser = _command(actions, "import", purpose, function="import_atlas")
+    for flag, meaning in {
+        "--template": "the anatomical image (NIfTI or NRRD)",
+        "--labels": "the region ids on the template's grid",
+        "--names": "Waxholm .ilf, ITK-SNAP labels, or Allen structures as CSV or JSON",
+    }.items():
+        parser.add_argument(flag, type=Path, required=True, metavar="FILE", help=meaning)
+    parser.add_argument("--out", type=Path, required=True, metavar="DIR", help=_OUT)

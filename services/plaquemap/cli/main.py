@@ -1,0 +1,30 @@
+"""The `plaquemap` command: parse, call the function of the same name, print its summary."""
+
+import logging
+import sys
+from collections.abc import Sequence
+
+import plaquemap
+from plaquemap.cli.arguments import build_parser
+from plaquemap.core.errors import InputError
+
+USER_MISTAKE, INTERRUPTED = 2, 130
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = vars(build_parser().parse_args(argv))
+    function = arguments.pop("function")
+    # The readers raise for whatever matters; these libraries' remarks would bury that message.
+    for library in "tifffile", "nibabel":
+        logging.getLogger(library).setLevel(logging.CRITICAL)
+    try:
+        result = getattr(plaquemap, function)(**arguments)
+    except InputError as error:
+        print(f"plaquemap: {error}", file=sys.stderr)
+        return USER_MISTAKE
+    except KeyboardInterrupt:
+        resume = " Give the same command again to go on." if function == "run" else ""
+        print(f"\nplaquemap: stopped.{resume}", file=sys.stderr)
+        return INTERRUPTED
+    print(result.summary())
+    return 0
