@@ -76,26 +76,28 @@ def read_delimited(
 
     text = read_text(path, MAX_TABLE_BYTES)
     for delimiter in _DELIMITERS:
-        rows = _rows(path, text, delimiter)
-        for _, header in itertools.islice(rows, _ROWS_ABOVE_HEADER):
+        rest = io.StringIO(text, newline="")
+        for line, header in itertools.islice(_rows(path, rest, delimiter), _ROWS_ABOVE_HEADER):
             if set(required) <= set(map(name_of, header)):
-                return _table(path, header, rows, name_of)
+                return _table(path, header, _rows(path, rest, delimiter, line), name_of)
     raise InputError(
         f"{path} has no header row with the columns {', '.join(required)}. It starts with "
         f"{text[:200].strip().splitlines()[:1]}. Add or rename the columns, and save it as CSV."
     )
 
 
-def _rows(path: Path, text: str, delimiter: str) -> Iterator[Row]:
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
+def _rows(path: Path, text: io.StringIO, delimiter: str, header_line: int = 0) -> Iterator[Row]:
+    # Until the header is found the delimiter may be wrong, and quotation marks look misplaced.
+    reader = csv.reader(text, delimiter=delimiter, skipinitialspace=True, strict=header_line > 0)
+    line = header_line
     try:
         for row in reader:
-            cells = [cell.strip() for cell in row]
+            line, cells = header_line + reader.line_num, [cell.strip() for cell in row]
             if any(cells):
-                yield reader.line_num, cells
+                yield line, cells
     except csv.Error as error:
         raise InputError(
-            f"{path}, line {reader.line_num}: {error}. Look for an unclosed quotation mark."
+            f"{path}, line {line + 1}: {error}. Look for a stray quotation mark."
         ) from error
 
 

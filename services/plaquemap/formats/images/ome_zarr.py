@@ -114,9 +114,6 @@ def _axis_names(path: Path, axes: list[Any]) -> list[str]:
 
 
 def _scale(rank: int, *owners: dict[str, Any]) -> np.ndarray:
-    scale = np.ones(rank)
-    for owner in owners:
-        for step in owner.get("coordinateTransformations") or []:
-            if step["type"] == "scale":
-                scale *= step["scale"]
-    return scale
+    steps = [step for owner in owners for step in owner.get("coordinateTransformations") or []]
+    scales = [step["scale"] for step in steps if step["type"] == "scale"]
+    return np.prod(scales, axis=0) if scales else np.full(rank, np.nan)

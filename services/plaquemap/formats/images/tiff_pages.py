@@ -11,6 +11,8 @@ from tifffile import TiffFile, TiffPage
 from plaquemap.core.errors import InputError
 from plaquemap.formats.images.reader import damaged
 
+_DESCRIPTION = 270
+
 
 class TiffPages:
     """Parses one page at a time.
@@ -25,6 +27,7 @@ class TiffPages:
         weakref.finalize(self, self.file.close)
         self.first = self.file.pages.first
         self._offsets = self._follow_chain()
+        self._refuse_lost_description()
         self._latest: dict[int, TiffPage] = {}
 
     def __len__(self) -> int:
@@ -100,6 +103,19 @@ class TiffPages:
     def _start(self, page: TiffPage, index: int) -> int:
         return page.dataoffsets[0] + (index - page.index) * page.nbytes
 
+    def _refuse_lost_description(self) -> None:
+        """tifffile drops OME metadata that is cut off, and channels would pass for planes."""
+        entries = self._tag_entries(self.first.offset)
+        codes = np.frombuffer(entries, f"{self.file.byteorder}u2")[:: self.file.tiff.tagsize // 2]
+        if _DESCRIPTION in codes and _DESCRIPTION not in self.first.tags:
+            raise damaged(self.path, "its metadata is cut off")
+
+    def _tag_entries(self, offset: int) -> bytes:
+        form, handle = self.file.tiff, self.file.filehandle
+        handle.seek(offset)
+        (tags,) = struct.unpack(form.tagnoformat, handle.read(form.tagnosize))
+        return handle.read(min(tags * form.tagsize, handle.size))
+
     def _follow_chain(self) -> list[int]:
         form, handle = self.file.tiff, self.file.filehandle
         offsets: dict[int, None] = {}
@@ -108,9 +124,7 @@ class TiffPages:
             if offset in offsets or offset >= handle.size:
                 raise damaged(self.path, f"it breaks off after page {len(offsets)}")
             offsets[offset] = None
-            handle.seek(offset)
-            (tags,) = struct.unpack(form.tagnoformat, handle.read(form.tagnosize))
-            handle.seek(offset + form.tagnosize + tags * form.tagsize)
+            self._tag_entries(offset)  # The link to the next page follows them.
             (offset,) = struct.unpack(form.offsetformat, handle.read(form.offsetsize))
         return list(offsets)
 
