@@ -1,5 +1,6 @@
 import csv
 from dataclasses import replace
+from pathlib import Path
 
 import nibabel as nib
 import numpy as np
@@ -73,3 +74,10 @@ def test_an_atlas_cannot_plant_a_formula_in_any_table(tmp_path):
     for name in ("objects.csv", "regions.csv"):
         assert {row["acronym"] for row in read_rows(tmp_path / name)} == {"'=A1", "outside"}
     assert "=A1" in set(pd.read_parquet(tmp_path / "objects.parquet")["acronym"])
+
+
+def test_every_column_is_documented():
+    manual = (Path(__file__).parents[2] / "docs" / "outputs.md").read_text(encoding="utf-8")
+    quantities = make_scene(count=1).quantify()
+    tables = quantities.objects, quantities.summary, quantities.depth, quantities.regions
+    assert [name for table in tables for name in table if f"`{name}`" not in manual] == []

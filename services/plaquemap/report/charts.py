@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import pandas as pd
 
 _TOP_REGIONS = 15
-MIN_REGION_SHARE = 0.002
-"""Of the imaged brain. Below it, one plaque can lift a region to the top."""
+MIN_TISSUE_SHARE = 0.002
+"""In a smaller region or layer than this, one plaque can give the highest load of all."""
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class DepthChart:
 def top_regions(regions: pd.DataFrame) -> list[RankedRegion]:
     """One marker's highest loads, among the finest regions that are big enough to rank."""
     both = regions[(regions["hemisphere"] == "both") & (regions["region_id"] > 0)]
-    big = both[both["region_volume_mm3"] >= MIN_REGION_SHARE * both["region_volume_mm3"].max()]
+    big = both[both["region_volume_mm3"] >= MIN_TISSUE_SHARE * both["region_volume_mm3"].max()]
     finest = big[~big["region_id"].isin(big["parent_id"].dropna()) & (big["load_percent"] > 0)]
     loads = regions.set_index(["region_id", "hemisphere"])["load_percent"].to_dict()
     return [
@@ -38,7 +38,8 @@ def top_regions(regions: pd.DataFrame) -> list[RankedRegion]:
 
 def depth_chart(depth: pd.DataFrame) -> DepthChart | None:
     """One marker's load against depth, or None if no surface is in view."""
-    layers = depth.dropna(subset=["depth_from_um", "load_percent"])
+    big = depth["tissue_volume_mm3"] > MIN_TISSUE_SHARE * depth["tissue_volume_mm3"].sum()
+    layers = depth[big].dropna(subset="depth_from_um")
     if layers.empty:
         return None
     return DepthChart(

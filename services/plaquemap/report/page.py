@@ -10,7 +10,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from plaquemap.core.geometry import Grid, Volume
 from plaquemap.core.quantities import Quantities
 from plaquemap.report.charts import (
-    MIN_REGION_SHARE,
+    MIN_TISSUE_SHARE,
     DepthChart,
     RankedRegion,
     depth_chart,
@@ -61,7 +61,7 @@ def render_report(
         notes=notes,
         with_atlas=quantities.regions is not None,
         excluded=quantities.excluded,
-        min_region_percent=100 * MIN_REGION_SHARE,
+        min_tissue_percent=100 * MIN_TISSUE_SHARE,
         overlay_uri=png_uri(overlay_png) if overlay_png else None,
         sections=central_sections(overview, quantities.objects),
         markers=[_marker_part(quantities, name, read_crop, grid) for name in quantities.markers],

@@ -83,7 +83,9 @@ def crop_examples(objects: pd.DataFrame, read_crop: ReadCrop, grid: Grid) -> lis
         # A curved or hollow object can miss the plane of its own centroid.
         z = (labels == row["id"]).sum(axis=(1, 2)).argmax()
         own = labels[z] == row["id"]
-        picture = _picture(image[z], grid.voxel_um[1:], white_percentile=99.9)
+        # White follows the object itself, or a bright neighbour would hide a dim one.
+        white = image[z][own].max() if own.any() else image[z].max()
+        picture = _picture(image[z], grid.voxel_um[1:], float(white))
         crops.append(Crop(picture, _outline(own), _outline(np.where(own, 0, labels[z])), row))
     return crops
 
@@ -117,23 +119,21 @@ def central_sections(overview: Volume, objects: pd.DataFrame) -> list[Section]:
         at_um = grid.origin_um[axis] + middle * grid.voxel_um[axis]
         share = f"{len(shown):,} of " if len(shown) < len(inside) else ""
         code = overview.orientation
+        plane = np.moveaxis(overview.data, axis, 0)[middle]
+        pixel_um = grid.voxel_um[down], grid.voxel_um[across]
         sections.append(
             Section(
-                _picture(
-                    np.moveaxis(overview.data, axis, 0)[middle],
-                    (grid.voxel_um[down], grid.voxel_um[across]),
-                    white_percentile=99.5,
-                ),
+                _picture(plane, pixel_um, float(np.percentile(plane, 99))),
                 "".join(f"M{x:.1f} {y:.1f}h0" for y, x in shown[:, [down, across]] + 0.5),
-                f"{name} = {at_um:,.0f} µm · dots: {share}{len(inside):,}",
+                f"{name} = {at_um:,.0f} µm; objects marked: {share}{len(inside):,}",
                 (*side_labels(code, down), *side_labels(code, across)) if code else (),
             )
         )
     return sections
 
 
-def _picture(plane: np.ndarray, pixel_um: tuple[float, float], white_percentile: float) -> Picture:
-    black, white = np.percentile(plane, [0.5, white_percentile]).tolist()
+def _picture(plane: np.ndarray, pixel_um: tuple[float, float], white: float) -> Picture:
+    black = min(float(np.percentile(plane, 0.5)), white)
     grey = ((plane.astype(np.float32) - black) / ((white - black) or 1)).clip(0, 1)
     image = Image.fromarray(np.rint(255 * grey).astype(np.uint8))
     width, height = (min(side, _MAX_SECTION_PIXELS) for side in image.size)
