@@ -78,3 +78,8 @@ def test_what_the_csv_module_writes_comes_back(read, rows, delimiter):
     csv.writer(text, delimiter=delimiter).writerows([("x_um", "name"), *rows])
     table = read(text.getvalue())
     assert list(zip(table.numbers("x_um"), table.columns["name"], strict=True)) == rows
+
+
+@given(st.text("abµ°üö ", min_size=1), st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "cp1252"]))
+def test_odd_letters_survive_every_encoding(read, name, encoding):
+    assert read(f"x_um,name\n1,{name}a", encoding).columns["name"] == [f"{name}a".strip()]

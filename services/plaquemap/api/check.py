@@ -19,7 +19,7 @@ from plaquemap.formats.images.reader import Reader, spell_shape
 from plaquemap.formats.images.thumbnail import read_thumbnail
 from plaquemap.formats.images.units import spell_um
 from plaquemap.formats.sample import describe_sample, load_settings
-from plaquemap.measurement.quantify import resolve_regions
+from plaquemap.measurement.region_tree import resolve_regions
 from plaquemap.report.preview import draw_preview, is_preview
 from plaquemap.runtime.estimate import Estimate, estimate
 

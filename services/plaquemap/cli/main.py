@@ -1,5 +1,6 @@
 """The `plaquemap` command: parse, call the function of the same name, print its summary."""
 
+import io
 import logging
 import sys
 from collections.abc import Sequence
@@ -12,6 +13,8 @@ USER_MISTAKE, INTERRUPTED = 2, 130
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # Not every terminal can show µ.
     arguments = vars(build_parser().parse_args(argv))
     function = arguments.pop("function")
     # The readers raise for whatever matters; these libraries' remarks would bury that message.

@@ -80,9 +80,10 @@ def read_delimited(
         for line, header in itertools.islice(_rows(path, rest, delimiter), _ROWS_ABOVE_HEADER):
             if set(required) <= set(map(name_of, header)):
                 return _table(path, header, _rows(path, rest, delimiter, line), name_of)
+    first_line = text[:200].strip().partition("\n")[0]
     raise InputError(
         f"{path} has no header row with the columns {', '.join(required)}. It starts with "
-        f"{text[:200].strip().splitlines()[:1]}. Add or rename the columns, and save it as CSV."
+        f"{first_line!r}. Add or rename the columns, and save it as CSV."
     )
 
 
