@@ -22,7 +22,7 @@ def load_settings(input: str | os.PathLike[str], **overrides: Any) -> Settings:
 
     Overrides that are not None replace the file's values. The file's paths are relative to it.
     """
-    path = Path(input).expanduser()
+    path = Path(input)
     given = {key: value for key, value in overrides.items() if value is not None}
     for key in {"atlas", "model"} & set(given):
         given[key] = str(given[key])
