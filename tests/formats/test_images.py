@@ -238,6 +238,15 @@ def test_cut_ome_metadata_does_not_turn_channels_into_planes(tmp_path):
         open_image(path, 0)
 
 
+@pytest.mark.parametrize("tag", ["ImageWidth", "TileLength"])
+def test_a_size_of_zero_in_the_header_is_damage(tmp_path, tag):
+    path = tiff(tmp_path, CHANNELS[0], tile=(16, 16), metadata=None)
+    with tifffile.TiffFile(path, mode="r+") as file:
+        file.pages.first.tags[tag].overwrite(0)
+    with pytest.raises(InputError, match="damaged"):
+        open_image(path)
+
+
 def test_a_changed_byte_in_a_gzipped_nifti_is_noticed(tmp_path):
     path = nifti(tmp_path, CHANNELS[0], ".nii.gz")
     content = bytearray(path.read_bytes())

@@ -33,9 +33,11 @@ class Reader(ABC):
         self.path = path
         with naming_damage(path):
             self._open(channel)
-        if self.dtype.kind not in "uif" or 0 in self.shape:
+        if min(*self.shape, *self.read_unit) < 1:
+            raise damaged(path, "its header gives a size of 0 or less")
+        if self.dtype.kind not in "uif":
             raise InputError(
-                f"{path} holds {spell_shape(self.shape)} voxels of type {self.dtype}. "
+                f"{path} holds voxels of type {self.dtype}. "
                 "Save it as a grey 8-bit, 16-bit or floating-point image."
             )
         if math.prod(self.read_unit) * self.dtype.itemsize > MAX_UNIT_BYTES:
