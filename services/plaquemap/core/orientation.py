@@ -54,7 +54,7 @@ def ras_directions(code: str) -> np.ndarray:
 
 def is_mirrored(code: str) -> bool:
     """Whether it takes a reflection, and not just a rotation, to turn `code` into asr."""
-    return bool(np.linalg.det(_turn(code, "asr")) < 0)
+    return bool(np.linalg.det(turn(code, "asr")) < 0)
 
 
 def mirrored(code: str) -> str:
@@ -92,7 +92,7 @@ def reorient_volume(volume: Volume, target: str) -> tuple[Volume, np.ndarray]:
     for axis in flipped:
         first[order[axis]] = grid.shape[axis] - 1
     matrix = np.eye(4)
-    matrix[:3, :3] = _turn(volume.orientation, target)
+    matrix[:3, :3] = turn(volume.orientation, target)
     matrix[:3, 3] = -matrix[:3, :3] @ old.to_um(first)
     return Volume(data, grid, target), matrix
 
@@ -103,10 +103,11 @@ def split_at_midline(shape: Shape, first_left: int) -> np.ndarray:
     return np.broadcast_to(row, shape)
 
 
-def _turn(source: str, target: str) -> np.ndarray:
+def turn(source: str, target: str) -> np.ndarray:
+    """The (3, 3) matrix that takes a direction along one orientation's axes to the other's."""
     return ras_directions(target).T @ ras_directions(source)
 
 
 def _order_and_flips(source: str, target: str) -> tuple[list[int], list[int]]:
-    turn = _turn(source, target)
-    return np.abs(turn).argmax(axis=1).tolist(), np.flatnonzero(turn.sum(axis=1) < 0).tolist()
+    matrix = turn(source, target)
+    return np.abs(matrix).argmax(axis=1).tolist(), np.flatnonzero(matrix.sum(axis=1) < 0).tolist()

@@ -1,0 +1,173 @@
+"""The two elastix stages: affine, then B-spline with a rigidity penalty (Chen 2023, 2.6).
+
+elastix is given both brains at the size of a mouse's, in mm, so one set of parameters suits every
+species. It runs on one thread: with more, its sums and so its results depend on their number.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import SimpleITK as sitk
+
+from plaquemap.core.alignment import Mapping
+from plaquemap.core.geometry import Grid
+from plaquemap.registration.brain import Brain
+
+_BRAIN_SIZE = 8.0
+_COMMON: dict[str, Any] = {
+    "FixedImagePyramid": "FixedRecursiveImagePyramid",
+    "MovingImagePyramid": "MovingRecursiveImagePyramid",
+    "Interpolator": "LinearInterpolator",
+    "ResampleInterpolator": "FinalLinearInterpolator",
+    "Resampler": "DefaultResampler",
+    "Optimizer": "AdaptiveStochasticGradientDescent",
+    "ASGDParameterEstimationMethod": "DisplacementDistribution",
+    "ImageSampler": "RandomSparseMask",
+    "NewSamplesEveryIteration": "true",
+    "NumberOfHistogramBins": 32,
+    "RequiredRatioOfValidSamples": 0.05,
+    "HowToCombineTransforms": "Compose",
+    "UseMultiThreadingForMetrics": "false",
+    "WriteResultImage": "false",
+}
+_AFFINE = _COMMON | {
+    "Registration": "MultiResolutionRegistration",
+    "Transform": "AffineTransform",
+    "Metric": "AdvancedMattesMutualInformation",
+    "AutomaticScalesEstimation": "true",
+    "NumberOfResolutions": 2,
+    "MaximumNumberOfIterations": 100,
+    "NumberOfSpatialSamples": 1024,
+}
+_BSPLINE = _COMMON | {
+    "Registration": "MultiMetricMultiResolutionRegistration",
+    "Transform": "RecursiveBSplineTransform",
+    "Metric": ("AdvancedMattesMutualInformation", "TransformRigidityPenalty"),
+    "Metric1Weight": 1.0,
+    "UseFixedRigidityImage": "false",
+    "UseMovingRigidityImage": "false",
+    "FinalGridSpacingInPhysicalUnits": 1.0,
+    "NumberOfResolutions": 3,
+    "MaximumNumberOfIterations": (100, 100, 30),
+    "NumberOfSpatialSamples": 2048,
+}
+
+
+class LostOverlap(Exception):
+    """The brains drifted so far apart that elastix stopped."""
+
+
+@dataclass(frozen=True)
+class Task:
+    sample: Brain
+    target: Brain
+    affine: np.ndarray
+    """Where to start: (4, 4) from the sample to the target, in µm."""
+    compared: np.ndarray
+    """The sample's voxels that have a say."""
+
+    @property
+    def units_um(self) -> tuple[float, float]:
+        """The length that elastix sees as 1, in the sample and in the target."""
+        unit = self.target.size_um / _BRAIN_SIZE
+        return unit / np.cbrt(np.linalg.det(self.affine)), unit
+
+    @property
+    def scaled_affine(self) -> np.ndarray:
+        """`affine` in elastix's units and in its order of axes, which is x, y, z."""
+        sample_unit, target_unit = self.units_um
+        return _swap_axes(self.affine) * ([sample_unit] * 3 + [1]) / np.c_[[target_unit] * 3 + [1]]
+
+
+def fit_affine(task: Task) -> np.ndarray:
+    """A better `task.affine`."""
+    found = _run(task, _AFFINE)
+    values, centre = found["TransformParameters"], found["CenterOfRotationPoint"]
+    step = np.eye(4)
+    step[:3, :3] = values[:9].reshape(3, 3)
+    step[:3, 3] = (values[9:] + centre - step[:3, :3] @ centre) * task.units_um[1]
+    return _swap_axes(step) @ task.affine
+
+
+def fit_bspline(task: Task, grid: Grid) -> Mapping:
+    """`task.affine` with the displacement that it still lacks, sampled on `grid`."""
+    found = _run(task, _BSPLINE)
+    spline = sitk.BSplineTransform(3)
+    layout = ("GridSize", "GridOrigin", "GridSpacing", "GridDirection")
+    spline.SetFixedParameters(np.concatenate([found[key] for key in layout]).tolist())
+    spline.SetParameters(found["TransformParameters"].tolist())
+    # The spline follows the affine, so it is read on the grid as the affine lays it.
+    sample_unit, target_unit = task.units_um
+    linear, shift = task.scaled_affine[:3, :3], task.scaled_affine[:3, 3]
+    field = sitk.TransformToDisplacementFieldFilter()
+    field.SetNumberOfThreads(1)
+    field.SetSize(grid.shape[::-1])
+    field.SetOutputOrigin((linear @ grid.origin_um[::-1] / sample_unit + shift).tolist())
+    field.SetOutputSpacing([length / sample_unit for length in grid.voxel_um[::-1]])
+    field.SetOutputDirection(linear.ravel().tolist())
+    vectors = sitk.GetArrayFromImage(field.Execute(spline)) * target_unit
+    return Mapping(task.affine, np.moveaxis(vectors, -1, 0)[::-1].astype(np.float32), grid)
+
+
+def load_elastix() -> tuple[Any, Any, Any]:
+    """itk, and its classes for a registration and for parameters.
+
+    Asking `itk` for them by name would load 30 other modules, 9 s and 500 MB, that go unused.
+    """
+    import itkConfig
+
+    itkConfig.DefaultFactoryLoading = False
+    import itk
+
+    itk.image_from_array(np.zeros((1, 1, 1), np.float32))  # Loads what elastix builds on.
+    from itk.elxParameterObjectPython import elastixParameterObject
+    from itk.itkElastixRegistrationMethodPython import itkElastixRegistrationMethodIF3IF3
+
+    return itk, itkElastixRegistrationMethodIF3IF3, elastixParameterObject
+
+
+def _run(task: Task, settings: dict[str, Any]) -> dict[str, np.ndarray]:
+    itk, registration_class, parameters_class = load_elastix()
+
+    def image(array: np.ndarray, grid: Grid, unit_um: float) -> Any:
+        result = itk.image_from_array(np.ascontiguousarray(array))
+        result.SetSpacing([length / unit_um for length in grid.voxel_um[::-1]])
+        result.SetOrigin([length / unit_um for length in grid.origin_um[::-1]])
+        return result
+
+    def parameters(values: dict[str, Any]) -> Any:
+        result = parameters_class.New()
+        result.AddParameterMap({key: [str(v) for v in np.ravel(values[key])] for key in values})
+        return result
+
+    sample_unit, target_unit = task.units_um
+    method = registration_class.New()
+    method.SetFixedImage(image(task.sample.image, task.sample.grid, sample_unit))
+    method.SetFixedMask(image(task.compared.astype(np.uint8), task.sample.grid, sample_unit))
+    method.SetMovingImage(image(task.target.image, task.target.grid, target_unit))
+    method.SetParameterObject(parameters(settings))
+    method.SetInitialTransformParameterObject(parameters(_initial(task.scaled_affine)))
+    method.SetNumberOfThreads(1)
+    try:
+        method.Update()
+    except RuntimeError as error:
+        raise LostOverlap(str(error)) from error
+    results = method.GetTransformParameterObject()
+    found = results.GetParameterMap(results.GetNumberOfParameterMaps() - 1)
+    wanted = ("TransformParameters", "CenterOfRotationPoint", "Grid")
+    return {key: np.array(found[key], float) for key in found if key.startswith(wanted)}
+
+
+def _initial(affine: np.ndarray) -> dict[str, Any]:
+    return {
+        "Transform": "AffineTransform",
+        "NumberOfParameters": 12,
+        "TransformParameters": [*affine[:3, :3].ravel(), *affine[:3, 3]],
+        "CenterOfRotationPoint": (0, 0, 0),
+        "HowToCombineTransforms": "Compose",
+    }
+
+
+def _swap_axes(affine: np.ndarray) -> np.ndarray:
+    return affine[np.ix_([2, 1, 0, 3], [2, 1, 0, 3])]

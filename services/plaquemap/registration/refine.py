@@ -1,0 +1,45 @@
+"""From a rough pose to a dense mapping, without covering up what is missing."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy import ndimage
+
+from plaquemap.core.alignment import Mapping
+from plaquemap.core.warping import pull_labels
+from plaquemap.registration.brain import Brain
+from plaquemap.registration.elastix import Task, fit_affine, fit_bspline
+from plaquemap.registration.mappings import affine_mapping
+
+# As shares of the brain's size.
+_SURROUND = 0.05
+_THICK = 0.04
+_FIELD_VOXEL = 0.025
+
+
+def refine(sample: Brain, target: Brain, affine: np.ndarray) -> Mapping:
+    """The mapping from the sample to the target that elastix finds from a starting affine."""
+    for _ in range(2):  # What counts as missing depends on the fit so far.
+        affine = fit_affine(_task(sample, target, affine))
+    step = max(_FIELD_VOXEL * sample.size_um, min(sample.grid.voxel_um))
+    return fit_bspline(_task(sample, target, affine), sample.grid.resampled((step, step, step)))
+
+
+def _task(sample: Brain, target: Brain, affine: np.ndarray) -> Task:
+    """Compare the tissue and its surround, except near thick parts that only one brain has.
+
+    A cut face looks like the brain's surface, and would pull the target's surface to itself. So
+    it gets no say, and is painted over for the sake of the blurred levels of the pyramid.
+    """
+    [expected] = pull_labels([target.mask], target.grid, sample.grid, affine_mapping(affine))
+    thick, reach = sample.window(_THICK), sample.window(_THICK + _SURROUND)
+
+    def near_thick(mask: np.ndarray) -> np.ndarray:
+        return ndimage.maximum_filter(ndimage.minimum_filter(mask, thick), reach)
+
+    near_missing = near_thick(expected & ~sample.mask)
+    unmatched = near_missing | near_thick(sample.mask & ~expected)
+    compared = ndimage.maximum_filter(sample.mask, sample.window(_SURROUND)) & ~unmatched
+    compared |= sample.interior & expected
+    image = np.where(near_missing & expected & ~sample.interior, np.float32(1), sample.image)
+    return Task(replace(sample, image=image), target, affine, compared)
