@@ -15,6 +15,7 @@ from scipy import ndimage
 from plaquemap.core.alignment import CarriedAtlas, Mapping
 from plaquemap.core.atlas import LEFT, RIGHT, Atlas
 from plaquemap.core.geometry import Grid, Volume, triple
+from plaquemap.core.warping import plane_mapper
 from plaquemap.measurement.burden import slabs
 
 _CELLS_AT_ONCE = 2**14
@@ -27,9 +28,9 @@ def map_coverage(tissue: Volume, target: Grid, to_sample: Mapping) -> np.ndarray
     widths = np.linalg.norm(_in_voxels(to_sample, target, tissue.grid), axis=1)
     averaged = _moving_average(tissue, widths)
     coverage = np.zeros(target.shape, np.float32)
-    planes = _mapped_planes(to_sample, target, averaged.grid)
-    for plane, indices in zip(coverage, planes, strict=True):
-        ndimage.map_coordinates(averaged.data, indices, output=plane, order=1)
+    indices = plane_mapper(to_sample, target, averaged.grid)
+    for z, plane in enumerate(coverage):
+        ndimage.map_coordinates(averaged.data, indices(z), output=plane, order=1)
         np.minimum(plane, 1, out=plane)
     return coverage
 
@@ -130,27 +131,3 @@ def _box_kernel(width: float) -> np.ndarray:
     overlaps = np.minimum((width + 1) / 2 - np.abs(np.arange(taps) - (taps - 1) / 2), 1)
     overlaps = overlaps[overlaps > 1e-3]
     return overlaps / overlaps.sum()
-
-
-def _mapped_planes(mapping: Mapping, source: Grid, target: Grid) -> Iterator[np.ndarray]:
-    """For each plane of `source`, the (3, y, x) indices into `target` that `mapping` gives.
-
-    Interpolating the displacement one axis at a time is many times faster than point by point.
-    """
-    along_z, along_y, along_x = (_interpolation(source, mapping.grid, axis) for axis in range(3))
-    linear = _in_voxels(mapping, source, target)
-    corner = target.to_index(mapping.affine[:3, :3] @ source.origin_um + mapping.affine[:3, 3])
-    first_plane = np.tensordot(linear[:, 1:], np.indices(source.shape[1:]), 1)
-    per_um = 1 / np.reshape(target.voxel_um, (3, 1, 1))
-    for z, weights in enumerate(along_z):
-        near = np.flatnonzero(weights)
-        field = np.einsum("k,ckyx->cyx", weights[near], mapping.displacement_um[:, near]) * per_um
-        field += np.reshape(corner + z * linear[:, 0], (3, 1, 1))
-        yield first_plane + along_y @ field @ along_x.T
-
-
-def _interpolation(points: Grid, field: Grid, axis: int) -> np.ndarray:
-    """The matrix that interpolates `field` linearly at `points` along an axis, flat beyond it."""
-    along = np.arange(points.shape[axis])[:, None]
-    at = field.to_index(points.to_um(along))[:, [axis]].clip(0, field.shape[axis] - 1)
-    return np.maximum(1 - np.abs(at - np.arange(field.shape[axis])), 0)
