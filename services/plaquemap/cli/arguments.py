@@ -9,6 +9,7 @@ from typing import Any, NoReturn
 _ZYX: dict[str, Any] = {"nargs": 3, "metavar": ("Z", "Y", "X")}
 _INPUT = "a TIFF stack, a folder of TIFF planes, OME-Zarr, NIfTI, or a sample.yaml"
 _OUT = "a new or empty folder"
+_OF_AN_IMAGE = "--voxel-size", "--orientation", "--channel"
 
 _FLAGS: dict[str, dict[str, Any]] = {
     "--voxel-size": {**_ZYX, "type": float, "help": "in µm; needed unless the file states it"},
@@ -27,7 +28,10 @@ _FLAGS: dict[str, dict[str, Any]] = {
         "help": "of the reference, or of INPUT if there is no --reference",
     },
     "--reference-voxel-size": {**_ZYX, "type": float, "help": "in µm, if it differs from INPUT's"},
-    "--hemisphere": {"metavar": "left|right|both", "help": "what the sample holds"},
+    "--hemisphere": {
+        "metavar": "left|right|both",
+        "help": "what the sample holds (default: found by registration)",
+    },
     "--exclude-regions": {
         "nargs": "+",
         "action": "extend",
@@ -35,6 +39,14 @@ _FLAGS: dict[str, dict[str, Any]] = {
         "help": "acronyms or names to leave out, with their subregions",
     },
     "--model": {"metavar": "NAME|PATH", "help": "the detector (default: the one that is shipped)"},
+    "--precision": {
+        "metavar": "fastest|fp32",
+        "help": "of the network (default: the fastest that the processor has)",
+    },
+    "--tissue": {
+        "metavar": "find|all",
+        "help": "outline the tissue (default), or take the whole image as tissue",
+    },
     "--workers": {
         "type": int,
         "metavar": "N",
@@ -113,18 +125,21 @@ def _run(commands: Any) -> None:
 
 def _register(commands: Any) -> None:
     parser = _command(commands, "register", "align an image with an atlas or another image")
-    parser.add_argument("image", metavar="IMAGE", type=Path, help="the image to align")
+    parser.add_argument("image", metavar="IMAGE", type=Path, help=_INPUT)
     parser.add_argument("--out", type=Path, required=True, help=_OUT)
     target = parser.add_mutually_exclusive_group(required=True)
     _add_flags(target, "--atlas")
     target.add_argument("--to", type=Path, metavar="IMAGE", help="an image to align with")
-    _add_flags(parser, "--voxel-size", "--orientation", "--hemisphere")
+    _add_flags(parser, *_OF_AN_IMAGE, "--hemisphere")
+    for flag in "--voxel-size", "--orientation":
+        about: dict[str, Any] = {"help": "the same, for the --to image"}
+        parser.add_argument(flag.replace("--", "--to-"), **_FLAGS[flag] | about)
 
 
 def _transform(commands: Any) -> None:
     parser = _command(commands, "transform", "carry an image or points through a registration")
     parser.add_argument(
-        "registration", metavar="REGISTRATION", type=Path, help="the folder that `register` wrote"
+        "registration", metavar="REGISTRATION", type=Path, help="the --out of `register` or `run`"
     )
     parser.add_argument(
         "input", metavar="INPUT", type=Path, help="an image, or a CSV with z_um, y_um, x_um"
@@ -132,6 +147,7 @@ def _transform(commands: Any) -> None:
     parser.add_argument("--out", type=Path, required=True, metavar="FILE", help="the file to write")
     parser.add_argument("--labels", action="store_true", help="keep values; do not interpolate")
     parser.add_argument("--inverse", action="store_true", help="from the target to the sample")
+    _add_flags(parser, *_OF_AN_IMAGE)
 
 
 def _atlas(commands: Any) -> None:
@@ -146,3 +162,4 @@ def _atlas(commands: Any) -> None:
     }.items():
         parser.add_argument(flag, type=Path, required=True, metavar="FILE", help=meaning)
     parser.add_argument("--out", type=Path, required=True, metavar="DIR", help=_OUT)
+    _add_flags(parser, "--voxel-size", "--orientation")

@@ -94,6 +94,9 @@ class Settings(BaseModel):
     atlas: Annotated[str, Field(min_length=1)] | None = None
     hemisphere: Hemisphere | None = None
     model: Annotated[str, Field(min_length=1)] = "default"
+    precision: Annotated[Literal["fastest", "fp32"], BeforeValidator(_lower)] = "fastest"
+    tissue: Annotated[Literal["find", "all"], BeforeValidator(_lower)] = "find"
+    """`all` takes every voxel as tissue, for a crop whose dim parts look like its surround."""
     workers: _Count | None = None
     """None is as many as cores and memory allow."""
     block_size: BlockSize | None = None
