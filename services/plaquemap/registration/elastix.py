@@ -23,6 +23,7 @@ _COMMON: dict[str, Any] = {
     "Resampler": "DefaultResampler",
     "Optimizer": "AdaptiveStochasticGradientDescent",
     "ASGDParameterEstimationMethod": "DisplacementDistribution",
+    "NumberOfSamplesForExactGradient": 20_000,
     "ImageSampler": "RandomSparseMask",
     "NewSamplesEveryIteration": "true",
     "NumberOfHistogramBins": 32,
@@ -44,13 +45,15 @@ _BSPLINE = _COMMON | {
     "Registration": "MultiMetricMultiResolutionRegistration",
     "Transform": "RecursiveBSplineTransform",
     "Metric": ("AdvancedMattesMutualInformation", "TransformRigidityPenalty"),
-    "Metric1Weight": 1.0,
+    "Metric1Weight": 2.0,
     "UseFixedRigidityImage": "false",
     "UseMovingRigidityImage": "false",
-    "FinalGridSpacingInPhysicalUnits": 1.0,
-    "NumberOfResolutions": 3,
-    "MaximumNumberOfIterations": (100, 100, 30),
-    "NumberOfSpatialSamples": 2048,
+    # The penalty's cost goes by control points and steps, so there are few of both, and each step
+    # sees many voxels. A finer grid fitted real brains no better.
+    "FinalGridSpacingInPhysicalUnits": 1.4,
+    "NumberOfResolutions": 2,
+    "MaximumNumberOfIterations": (45, 30),
+    "NumberOfSpatialSamples": (3072, 6144),
 }
 
 

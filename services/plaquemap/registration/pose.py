@@ -69,20 +69,18 @@ def _surface_points(brain: Brain) -> np.ndarray:
 
 def _starts(sample: Brain, target: Brain) -> np.ndarray:
     """For each part of the target and each turn, the affine that matches centres and spreads."""
-    ours, theirs = (pick_points(brain.mask, brain.grid, 20_000) for brain in (sample, target))
+    ours, theirs = (pick_points(brain.mask, brain.grid, 8000) for brain in (sample, target))
     spread = ours.std(axis=0) + min(sample.grid.voxel_um) / 10
     affines = []
     for part in _PARTS:
         low, high = np.transpose([np.quantile(theirs[:, a], span) for a, span in enumerate(part)])
         kept = theirs[((theirs >= low) & (theirs <= high)).all(axis=1)]
-        for turned in _TURNS:
-            affine = np.eye(4)
-            affine[:3, :3] = (
-                (kept.std(axis=0) + min(target.grid.voxel_um) / 10)[:, None] * turned / spread
-            )
-            affine[:3, 3] = kept.mean(axis=0) - affine[:3, :3] @ ours.mean(axis=0)
-            affines.append(affine)
-    return np.array(affines)
+        their_spread = kept.std(axis=0) + min(target.grid.voxel_um) / 10
+        batch = np.tile(np.eye(4), (len(_TURNS), 1, 1))
+        batch[:, :3, :3] = their_spread[:, None] * _TURNS / spread
+        batch[:, :3, 3] = kept.mean(axis=0) - batch[:, :3, :3] @ ours.mean(axis=0)
+        affines.append(batch)
+    return np.concatenate(affines)
 
 
 def _fit_surface(

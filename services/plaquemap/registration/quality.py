@@ -10,10 +10,11 @@ from plaquemap.registration.agreement import look_up, pick_points, texture_agree
 from plaquemap.registration.brain import Brain
 from plaquemap.registration.mappings import volume_changes
 
-# Clearing shrinks a brain to 0.65 of its length at most, and common methods swell it by half.
-SCALE_RANGE = (0.6, 1.6)
+# Solvents shrink a brain by up to a third of its length, and water-based clearing swells it.
+SCALE_RANGE = (0.63, 1.6)
 MAX_STRETCH = 1.45
-MIN_AGREEMENT = 0.3
+# Good fits across modalities gave 0.22 to 0.64, and wrong orientations 0.13 at most.
+MIN_AGREEMENT = 0.18
 MAX_OUTSIDE = 0.12
 MAX_FOLDED = 0.001
 _POINTS = 20_000
