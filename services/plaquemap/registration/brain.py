@@ -63,13 +63,18 @@ def prepare_brain(image: Volume, mask: np.ndarray) -> Brain | None:
     grid = _working_grid(mask, image.grid)
     dark, ceiling = _levels(image.data, mask)
     data = _shrink(image.data, image.grid, grid, ceiling) - dark
-    rough = Brain(data, _solid(_shrink(mask, image.grid, grid, 1) >= 0.5), grid)
+    filled = _shrink(mask, image.grid, grid, 1)
+    rough = Brain(data, _solid(filled >= 0.5), grid)
     if rough.mask.sum() < _FEWEST_VOXELS or np.ptp(data) <= 1e-5 * abs(ceiling):
         return None
     data = _without_specks(data, rough.mask)
     light = _local_mean(data, rough.mask, rough.voxels(_ILLUMINATION))
     typical = float(np.median(np.abs(data[rough.mask]))) or 1.0
     data /= np.maximum(light, 0.2 * typical)
+    # Templates fade towards their surface, and antibodies do the opposite. Left so, a dim rim
+    # would settle outside a bright one and inflate every region.
+    beneath = _local_mean(data, rough.interior, rough.voxels(_RIM))
+    data = np.where(rough.interior, data, np.maximum(data, filled * beneath))
     return Brain(data.clip(0, max(1, np.quantile(data[rough.mask], 0.995))), rough.mask, grid)
 
 

@@ -11,9 +11,9 @@ from plaquemap.core.geometry import Volume
 from plaquemap.core.orientation import ALL_ORIENTATIONS, mirrored, reorient, reorient_volume, turn
 from plaquemap.registration.brain import Brain, prepare_brain
 from plaquemap.registration.elastix import LostOverlap
-from plaquemap.registration.mappings import affine_mapping, between, invert
+from plaquemap.registration.mappings import affine_mapping, invert, turn_back
 from plaquemap.registration.pose import Pose, find_poses
-from plaquemap.registration.quality import MIN_AGREEMENT, Quality, assess, find_problem
+from plaquemap.registration.quality import Quality, assess, find_problem
 from plaquemap.registration.refine import refine
 
 _CLOSE_RIVAL = 0.9
@@ -32,8 +32,8 @@ def register_images(
     image: Volume, tissue: np.ndarray, target: Volume, target_tissue: np.ndarray
 ) -> Fit:
     """Align two brains. If neither has an orientation, they are taken to lie the same way."""
-    sample, into_sample = _in_asr(image, tissue, "sample")
-    model, into_model = _in_asr(target, target_tissue, "target")
+    sample, into_sample = prepare_in_asr(image, tissue, "sample")
+    model, into_model = prepare_in_asr(target, target_tissue, "target")
     poses = find_poses(sample, model)
     claimed = next(pose for pose in poses if pose.orientation == ATLAS_ORIENTATION)
     mapping, quality = _attempt(sample, model, claimed)
@@ -42,15 +42,12 @@ def register_images(
     code = image.orientation or ATLAS_ORIENTATION
     scale = np.abs(turn(ATLAS_ORIENTATION, code)) @ quality.scale
     quality = replace(quality, scale=tuple(scale.tolist()))
-    alignment = Alignment(
-        to_target=between(into_sample, mapping, np.linalg.inv(into_model)),
-        to_sample=between(into_model, invert(mapping, model.grid), np.linalg.inv(into_sample)),
-    )
+    alignment = turn_back(Alignment(mapping, invert(mapping, model.grid)), into_sample, into_model)
     problem = _wrong_orientation(image.orientation, better) if better else find_problem(quality)
     return Fit(alignment, quality, problem)
 
 
-def _in_asr(image: Volume, tissue: np.ndarray, role: str) -> tuple[Brain, np.ndarray]:
+def prepare_in_asr(image: Volume, tissue: np.ndarray, role: str) -> tuple[Brain, np.ndarray]:
     """Turning comes before all else, so every orientation of one image gives the same fit."""
     code = image.orientation or ATLAS_ORIENTATION
     turned, matrix = reorient_volume(replace(image, orientation=code), ATLAS_ORIENTATION)
@@ -80,8 +77,8 @@ def _better_orientation(
     if rival.score < _CLOSE_RIVAL * claimed.score:
         return None
     _, theirs = _attempt(sample, target, rival)
-    needed = max(MIN_AGREEMENT, quality.agreement + _CLEAR_LEAD)
-    return rival.orientation if theirs.agreement > needed else None
+    leads = theirs.agreement > quality.agreement + _CLEAR_LEAD
+    return rival.orientation if leads and theirs.same_anatomy else None
 
 
 def _wrong_orientation(given: str | None, found: str) -> str:

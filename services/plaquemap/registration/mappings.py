@@ -4,7 +4,7 @@ import itertools
 
 import numpy as np
 
-from plaquemap.core.alignment import Mapping
+from plaquemap.core.alignment import Alignment, Mapping
 from plaquemap.core.geometry import Grid, triple
 
 _INVERSION_STEPS = 40
@@ -33,8 +33,15 @@ def invert(mapping: Mapping, cover: Grid) -> Mapping:
     return Mapping(back, (points - first).T.reshape(3, *grid.shape).astype(np.float32), grid)
 
 
-def between(before: np.ndarray, mapping: Mapping, after: np.ndarray) -> Mapping:
-    """`before`, then `mapping`, then `after`. Both are (4, 4) changes of orientation."""
+def turn_back(alignment: Alignment, into_sample: np.ndarray, into_target: np.ndarray) -> Alignment:
+    """An alignment of two images that were turned by (4, 4) matrices, for them as they were."""
+    return Alignment(
+        to_target=_between(into_sample, alignment.to_target, np.linalg.inv(into_target)),
+        to_sample=_between(into_target, alignment.to_sample, np.linalg.inv(into_sample)),
+    )
+
+
+def _between(before: np.ndarray, mapping: Mapping, after: np.ndarray) -> Mapping:
     source_axes = np.abs(before[:3, :3]).argmax(axis=0)
     flipped = np.flatnonzero(before[:3, :3].sum(axis=0) < 0)
     field = np.flip(mapping.displacement_um.transpose(0, *(source_axes + 1)), tuple(flipped + 1))

@@ -15,6 +15,7 @@ SCALE_RANGE = (0.63, 1.6)
 MAX_STRETCH = 1.45
 # Good fits across modalities gave 0.22 to 0.64, and wrong orientations 0.13 at most.
 MIN_AGREEMENT = 0.18
+MIN_COVERED = 0.15
 MAX_OUTSIDE = 0.12
 MAX_FOLDED = 0.001
 _POINTS = 20_000
@@ -35,6 +36,12 @@ class Quality:
     """The share of the target's brain that tissue lands on."""
     folded: float
     """The share of tissue where the mapping turns inside out."""
+
+    @property
+    def same_anatomy(self) -> bool:
+        """Whether the right parts lie on each other, at whatever size."""
+        placed = self.target_covered >= MIN_COVERED and self.tissue_outside <= MAX_OUTSIDE
+        return placed and self.agreement >= MIN_AGREEMENT
 
     @property
     def plausible_size(self) -> bool:
@@ -64,15 +71,20 @@ def find_problem(quality: Quality) -> str | None:
     """The likely cause and its cure, if the fit must not be used."""
     z, y, x = quality.scale
     if not quality.plausible_size:
-        size = f"Along z, y and x the sample is {z:.2f}, {y:.2f} and {x:.2f} times the target"
-        if quality.agreement >= MIN_AGREEMENT:
+        size = f"Along z, y and x the sample is {z:.3g}, {y:.3g} and {x:.3g} times the target"
+        if quality.same_anatomy:
             return (
                 f"{size}, more than fixing and clearing explain. Check --voxel-size (µm, in the "
                 "order Z Y X), and that the target is of this species and age."
             )
         return (
             f"{size}, and its anatomy does not match. Check --voxel-size and --orientation, and "
-            "that the image holds at least a third of a brain of the target's species."
+            "that the image holds much of a brain of the target's species."
+        )
+    if quality.target_covered < MIN_COVERED:
+        return (
+            f"The sample covers only {quality.target_covered:.0%} of the target, too little to be "
+            "sure of its place. Check --voxel-size, or measure it without an atlas."
         )
     if quality.agreement < MIN_AGREEMENT:
         return (
