@@ -171,3 +171,14 @@ def test_register_guesses_no_geometry_and_spares_other_files(work, monkeypatch, 
     monkeypatch.chdir(work)
     with pytest.raises(InputError, match=message):
         register(**{"image": "brain.tif", "out": "new", "atlas": "atlas"} | GEOMETRY | changes)
+
+
+def test_labels_too_large_to_hold_are_thinned_in_place(work, tmp_path):
+    coarse = (TRUE_LABELS % 251).astype(np.uint8)
+    fine = coarse.repeat(21, axis=1).repeat(23, axis=2)
+    assert fine.size > 2**26
+    voxel_um = tuple(np.divide(IMAGE.grid.voxel_um, (1, 21, 23)))
+    for name, array, size in ("coarse", coarse, None), ("fine", fine, voxel_um):
+        source = save_tiff(tmp_path / f"{name}.tif", array)
+        transform(work / "fit", source, tmp_path / f"{name}.nii", labels=True, voxel_size=size)
+    assert same_in_brain(load(tmp_path / "fine.nii"), load(tmp_path / "coarse.nii")) > 0.95

@@ -80,7 +80,8 @@ def read_into(
             "--voxel-size, and give an image of the same field of view."
         )
     if labels:
-        volume = _read_every_nth(source, grid, needed_um)
+        fits = math.prod(grid.shape) <= _MOST_VOXELS
+        volume = _read_every_nth(source, grid, 0 if fits else needed_um)
     else:
         small = _no_finer_than(grid, needed_um) if needed_um > 1.5 * min(grid.voxel_um) else grid
         volume = Volume(read_resampled(source, grid, small), small)

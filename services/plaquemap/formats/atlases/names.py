@@ -35,16 +35,17 @@ Record = Mapping[str, Any]
 
 
 def read_structures(path: Path) -> tuple[Structure, ...]:
-    """One tree, parents first. The format is told from the content."""
+    """One tree, parents first."""
     text = read_text(path, MAX_NAMES_BYTES).strip()
     lines = [(n, line.strip()) for n, line in enumerate(text.splitlines(), 1)]
     lines = [(n, line) for n, line in lines if line and not line.startswith("#")]
+    suffix = path.suffix.lower()
     try:
-        if text.startswith("<"):
+        if text.startswith("<") or suffix in (".ilf", ".xml"):
             records = list(_from_xml(ElementTree.fromstring(text), None))
-        elif text.startswith(("{", "[")):
+        elif text.startswith(("{", "[")) or suffix == ".json":
             records = list(_from_json(json.loads(text), None))
-        elif path.suffix.lower() not in (".csv", ".tsv") and lines and lines[0][1][0].isdigit():
+        elif suffix not in (".csv", ".tsv") and lines and lines[0][1][0].isdigit():
             records = [_from_line(path, number, line) for number, line in lines]
         else:
             columns = read_delimited(path, ["id", "name"], _ALIASES).columns
@@ -96,15 +97,20 @@ def _from_line(path: Path, number: int, line: str) -> Record:
 
 def _structure(path: Path, record: Record) -> Structure:
     try:
-        name = str(record["name"] or "").strip()
+        name = _tidy(record["name"])
         if not name:
             raise KeyError("name")
-        acronym = str(record.get("acronym") or "").strip() or name
+        acronym = _tidy(record.get("acronym")) or name
         return Structure(_whole(record["id"]), acronym, name, _parent(record), _rgb(record))
     except (KeyError, TypeError, ValueError) as error:
         problem = f"has no {error}" if isinstance(error, KeyError) else f"is wrong: {error}"
         entry = {key: record[key] for key in ("id", "name") if key in record}
         raise InputError(f"In {path}, the entry {entry!s:.120} {problem}. Correct it.") from error
+
+
+def _tidy(text: Any) -> str:
+    """Plain single spaces, so that a user can type the name to exclude the region."""
+    return " ".join(str(text or "").split())
 
 
 def _whole(value: Any) -> int:
