@@ -8,6 +8,9 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from plaquemap.core.levels import MODEL_VOXEL_UM
 
+SCORE_STEPS = 255
+"""Probabilities are kept in whole steps, so that their sums do not depend on the order."""
+
 
 class ModelCard(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
@@ -17,7 +20,7 @@ class ModelCard(BaseModel):
     normalisation: Literal["asinh-local-background"] = "asinh-local-background"
     least_voxels: int = Field(4, ge=1)
     """Smaller objects are dropped."""
-    least_score: float = Field(0.8, ge=0.5, le=1)
+    least_score: float = Field(0.7, ge=0.5, le=1)
     """Objects whose mean probability is lower are dropped."""
     trained_on: str = ""
 

@@ -8,11 +8,11 @@ from plaquemap.core.errors import InputError
 from plaquemap.core.model import Model, ModelCard
 
 CARD_FILE, NETWORK_FILE, WEIGHTS_FILE = "model.json", "network.onnx", "weights.safetensors"
-_SHIPPED = Path(__file__).parent.parent / "segmentation" / "default_model"
+DEFAULT_MODEL = Path(__file__).parent.parent / "segmentation" / "default_model"
 
 
 def load_model(name_or_path: str | Path) -> Model:
-    folder = _SHIPPED if name_or_path == "default" else Path(name_or_path)
+    folder = DEFAULT_MODEL if name_or_path == "default" else Path(name_or_path)
     if not ((folder / CARD_FILE).is_file() and (folder / NETWORK_FILE).is_file()):
         raise InputError(
             f"{name_or_path} is not a model. Give 'default', or a folder that holds "
@@ -24,7 +24,7 @@ def load_model(name_or_path: str | Path) -> Model:
         problem = error.errors()[0]
         place = ".".join(map(str, problem["loc"])) or "the file"
         raise InputError(
-            f"{folder / CARD_FILE} is not a model card of this version ({place}: {problem['msg']}). "
+            f"{folder / CARD_FILE} is not a model card ({place}: {problem['msg']}). "
             "Restore the card that came with the model, or upgrade plaquemap."
         ) from None
     return Model(card, (folder / NETWORK_FILE).read_bytes())

@@ -42,7 +42,7 @@ def random_scene(
     truth, brightness = _deposits(rng, tissue, math.hypot(1, roughness), blur)
     light = np.maximum(0, level * _anatomy(rng, shape) + texture) * surface
     if rng.random() < 0.4:
-        light *= 1 - rng.uniform(0.3, 1) * clutter.vessels(rng, shape, rng.integers(1, 25), 7)
+        light *= 1 - rng.uniform(0.3, 1) * clutter.vessels(rng, shape, int(rng.integers(1, 25)), 7)
     light += truth.signal + _clutter(rng, truth, brightness) * tissue
     light = ndimage.gaussian_filter(light, blur) * _illumination(rng, shape)
     return Scene(_record(rng, light, level), tissue, truth)
@@ -98,7 +98,7 @@ def _clutter(rng: np.random.Generator, truth: Planted, brightness: float) -> np.
         light += threads * brightness * log_uniform(rng, 0.15, 1.5)
     if rng.random() < 0.5:
         granules = clutter.specks(rng, shape, int(log_uniform(rng, 20, 4000)))
-        light += granules * log_uniform(rng, 5, 60)
+        light += granules * log_uniform(rng, 5, 150)
     return light
 
 
@@ -111,6 +111,12 @@ def _texture(rng: np.random.Generator, shape: Shape, level: float) -> tuple[np.n
         if rng.random() < 0.3:
             field = 2.5 * np.minimum(field + 0.6, 0) + 0.4  # Dark nuclei.
         texture += roughness * math.sqrt(share) * field
+    if rng.random() < 0.35:  # Faint cell bodies.
+        size = rng.uniform(0.7, 1.5)
+        bodies = ndimage.gaussian_filter(
+            clutter.specks(rng, shape, int(rng.integers(50, 1500))), size
+        )
+        texture += bodies * (2.5 * size) ** 3 * rng.uniform(1, 3.2) * math.hypot(1, roughness)
     return texture, roughness
 
 
@@ -165,7 +171,7 @@ def _record(rng: np.random.Generator, light: np.ndarray, level: float) -> np.nda
     if camera != grid:
         light = resample(light, grid, camera)
     shot = rng.random()
-    noise = rng.standard_normal(light.shape, np.float32)
+    noise = rng.standard_normal(light.shape, np.float32) * (rng.random() > 0.04)
     image = light + noise * np.sqrt(1 - shot + shot * light / level)
     if rng.random() < 0.15:
         hot = tuple(rng.integers(light.shape, size=(rng.integers(1, 80), 3)).T)

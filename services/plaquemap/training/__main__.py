@@ -29,7 +29,7 @@ def train_from_simulation(
         with store.writing(NETWORK_FILE) as path:
             export_onnx(network, path)
         card = ModelCard(
-            trained_on=f"Simulated plaques: {steps} steps, seed {seed}, {len(real)} real backgrounds"
+            trained_on=f"Simulation: {steps} steps, seed {seed}, {len(real)} real backgrounds"
         )
         store.write(CARD_FILE, card.model_dump_json(indent=2).encode() + b"\n")
     return network

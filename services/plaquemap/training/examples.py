@@ -12,7 +12,7 @@ from plaquemap.core.geometry import Box, Shape, triple
 from plaquemap.core.resampling import coarsen
 from plaquemap.segmentation import normalisation
 from plaquemap.simulate.fields import log_uniform
-from plaquemap.simulate.scenes import Scene, random_scene
+from plaquemap.simulate.scenes import random_scene
 
 _SIDE = 96
 _SCENE: Shape = (_SIDE, _SIDE, _SIDE)
@@ -59,11 +59,11 @@ def make_example(rng: np.random.Generator, backgrounds: list[np.ndarray]) -> Exa
     if backgrounds and rng.random() < _REAL_SHARE:
         real = backgrounds[rng.integers(len(backgrounds))]
     scene = random_scene(rng, _SCENE, real)
-    weights = _weights(scene)
+    voxels = np.sinh(_normalised(scene.image, scene.tissue))
+    weights = _weights(scene.truth.labels, voxels > 4)
     if real is not None:
         # Nobody has said what the bright cells in a real image are, so they teach nothing.
         weights[ndimage.maximum_filter(ndimage.gaussian_filter(real, 1) > 3.5, 5)] = 0
-    voxels = np.sinh(_normalised(scene.image, scene.tissue))
     voxels = np.arcsinh((voxels + rng.normal(0, 0.25)) * log_uniform(rng, 0.8, 1.25))
     targets = (weights << 2) | (scene.truth.cores.view(np.uint8) << 1) | (scene.truth.labels > 0)
     return Example(voxels.astype(np.float16), targets)
@@ -73,12 +73,13 @@ def draw_batch(rng: np.random.Generator, pool: list[Example]) -> Example:
     """Crops in any of the 48 orientations, folded into cells."""
     count, shape = _CROPS[rng.integers(len(_CROPS))]
     shape = triple(rng.permutation(shape))
-    voxels, targets = [], []
+    voxels: list[np.ndarray] = []
+    targets: list[np.ndarray] = []
     for index in rng.integers(len(pool), size=count):
         order = (*rng.permutation(2), 2) if rng.random() < 0.8 else rng.permutation(3)
         start = rng.integers(np.subtract(_SCENE, shape) + 1)
         crop = Box(triple(start), triple(start + shape)).slices
-        flips = tuple(np.flatnonzero(rng.integers(2, size=3)))
+        flips = tuple(np.flatnonzero(rng.integers(2, size=3)).tolist())
         for volume, crops in ((pool[index].voxels, voxels), (pool[index].targets, targets)):
             crops.append(normalisation.fold(np.flip(volume.transpose(order)[crop], flips)))
     return Example(np.stack(voxels), np.stack(targets))
@@ -86,20 +87,17 @@ def draw_batch(rng: np.random.Generator, pool: list[Example]) -> Example:
 
 def _normalised(image: np.ndarray, tissue: np.ndarray) -> np.ndarray:
     raw = normalisation.measure_patches(image)
-    background = normalisation.settle_background(raw, coarsen(tissue, normalisation.PATCH), 1e-3)
+    background = normalisation.settle_background(raw, coarsen(tissue, normalisation.PATCH), 0.3)
     cells = normalisation.normalise(np.ascontiguousarray(image), Box.of(image.shape), background)
     return normalisation.unfold(cells)
 
 
-def _weights(scene: Scene) -> np.ndarray:
-    """More for small plaques, which count as much as large ones.
+def _weights(labels: np.ndarray, bright: np.ndarray) -> np.ndarray:
+    """More for small plaques, which count as much as large ones, and for bright clutter.
 
-    Their surroundings weigh the same as they do, or the network would learn to inflate them.
+    A plaque's surroundings weigh what it does, or the network would learn to inflate it.
     """
-    sizes = np.bincount(scene.truth.labels.ravel())
-    by_label = np.clip(60 / np.sqrt(sizes + 1), 1, 8).round().astype(np.uint8)
-    by_label[0] = 4
-    weights = ndimage.maximum_filter(
-        np.where(scene.truth.labels, by_label[scene.truth.labels], 0), 3
-    )
-    return np.where(weights, weights, by_label[0]).astype(np.uint8)
+    by_label = np.clip(60 / np.sqrt(np.bincount(labels.ravel()) + 1), 2, 10).astype(np.uint8)
+    by_label[0] = 0
+    near = ndimage.maximum_filter(by_label[labels], 5)
+    return np.where(near, near, np.where(bright, np.uint8(4), np.uint8(2)))

@@ -5,12 +5,13 @@ import torch
 from torch import Tensor, nn
 from tqdm import trange
 
+from plaquemap.segmentation.normalisation import CELL
 from plaquemap.training.examples import Example, draw_batch, make_example
 from plaquemap.training.network import PlaqueNet
 
 _POOL = 400
 _STEPS_PER_NEW_SCENE = 6
-_MATRIX_RATE, _OTHER_RATE = 2e-3, 1e-3
+_MATRIX_RATE, _OTHER_RATE = 4e-3, 3e-3
 
 
 def fit(
@@ -20,26 +21,28 @@ def fit(
     network.to(memory_format=torch.channels_last_3d).train()  # type: ignore[call-overload]
     optimiser = _Optimiser(network)
     # Without support in the processor, bfloat16 is far slower than float32.
-    half = torch.cpu._is_avx512_bf16_supported()
+    can_halve = torch.cpu._is_avx512_bf16_supported()
     pool = [make_example(rng, backgrounds) for _ in range(min(48, steps))]
-    bar, recent = trange(steps, disable=not progress, unit="step", mininterval=10), 0.0
+    bar = trange(steps, disable=not progress, unit="step", mininterval=10)
+    recent = np.zeros(2)
     for step in bar:
         if step % _STEPS_PER_NEW_SCENE == 0:
             pool = [*pool[1 - _POOL :], make_example(rng, backgrounds)]
         batch = draw_batch(rng, pool)
+        # oneDNN's bfloat16 gradients are garbage when a map is only two cells deep.
+        half = can_halve and batch.voxels.shape[1] > 8
+        cells = torch.from_numpy(batch.voxels).to(torch.bfloat16 if half else torch.float32)
         with torch.autocast("cpu", torch.bfloat16, enabled=half):
-            logits = network(
-                torch.from_numpy(batch.voxels).to(torch.bfloat16 if half else torch.float32)
-            )
-        gradient = _loss_gradient(logits.detach(), batch)
-        logits.backward(gradient)
+            logits = network(cells)
+        logits.backward(loss_gradient(logits.detach(), batch))
         optimiser.step(min(1.0, (step + 1) / 100, 1.6 * (1 - step / steps) + 0.01))
         if step % 10 == 0:
-            recent += 0.02 * (float(gradient.abs().float().mean()) - recent)
-            bar.set_postfix(error=f"{recent:.5f}", refresh=False)
+            marked, true = (logits[..., : CELL**3] > 0).numpy(), batch.targets & 1 > 0
+            recent = 0.97 * recent + [2 * (marked & true).sum(), marked.sum() + true.sum() + 1]
+            bar.set_postfix(dice=f"{recent[0] / recent[1]:.3f}", refresh=False)
 
 
-def _loss_gradient(logits: Tensor, batch: Example) -> Tensor:
+def loss_gradient(logits: Tensor, batch: Example) -> Tensor:
     """The gradient of weighted cross-entropy, which is cheaper than the loss itself."""
     targets = torch.from_numpy(batch.targets)
     wanted = torch.stack([targets & 1, (targets >> 1) & 1], dim=-2).to(logits.dtype)
@@ -65,7 +68,7 @@ class _Optimiser:
 
     def step(self, pace: float) -> None:
         # Every batch pulls equally hard, however many plaques it holds.
-        nn.utils.clip_grad_norm_(self.network.parameters(), 1.0)
+        nn.utils.clip_grad_norm_(self.network.parameters(), 1.0, error_if_nonfinite=True)
         for kernel, matrix in zip(self.kernels, self.matrices, strict=True):
             assert kernel.grad is not None
             matrix.grad = _as_matrix(kernel.grad)
