@@ -46,6 +46,10 @@ class Box:
     def slices(self) -> tuple[slice, slice, slice]:
         return triple(slice(a, b) for a, b in zip(self.start, self.stop, strict=True))
 
+    @property
+    def name(self) -> str:
+        return "_".join(f"{a}-{b}" for a, b in zip(self.start, self.stop, strict=True))
+
     def grown(self, margin: int) -> "Box":
         return Box(triple(a - margin for a in self.start), triple(b + margin for b in self.stop))
 

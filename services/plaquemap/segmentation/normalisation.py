@@ -31,7 +31,14 @@ def measure_patches(image: np.ndarray) -> Background:
     return Background(*_measure_patches(np.ascontiguousarray(image)))
 
 
-def settle_background(raw: Background, tissue_share: np.ndarray, least_noise: float) -> Background:
+def least_noise(noise: np.ndarray, overview: np.ndarray, whole_numbers: bool) -> float:
+    """What stands in for the noise where an image has none: that of rounding, or a token."""
+    if whole_numbers:
+        return 0.3
+    return (1e-7 if np.median(noise) > 0 else 1e-3) * (float(np.ptp(overview)) or 1.0)
+
+
+def settle_background(raw: Background, tissue_share: np.ndarray, least: float) -> Background:
     """Replace patches that straddle the surface, and smooth away those inside large deposits."""
     valid = tissue_share >= 0.9 * tissue_share.max()
     nearest = tuple(
@@ -41,7 +48,7 @@ def settle_background(raw: Background, tissue_share: np.ndarray, least_noise: fl
         ndimage.median_filter(values[nearest], 3, mode="nearest")
         for values in (raw.level, raw.noise)
     )
-    floor = max(least_noise, 0.25 * float(np.median(raw.noise[valid])))
+    floor = max(least, 0.25 * float(np.median(raw.noise[valid])))
     return Background(level, np.maximum(noise, floor))
 
 

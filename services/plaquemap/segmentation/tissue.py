@@ -9,14 +9,17 @@ import math
 import numpy as np
 from scipy import ndimage
 
-from plaquemap.core.geometry import Box, Vector
+from plaquemap.core.geometry import Box, Grid, Vector
 from plaquemap.core.resampling import coarsen, enlarge
+from plaquemap.core.tiling import Tiling
 
 _SURVEY_VOXEL_UM = 32.0
 _SURVEY_VOXELS = 2**22
 _LARGEST_DEPOSIT_UM = 220.0
 _SMALLEST_PIECE = 0.002
 _LEAST_TISSUE = 0.02
+_LEAST_IN_TILE = 0.01
+_MARGIN_UM = 120.0
 _SPECKS_PER_MM3_OF_TISSUE = 5.0
 
 
@@ -44,6 +47,28 @@ def find_tissue(image: np.ndarray, voxel_um: Vector) -> np.ndarray:
     if blank.any():
         tissue &= ~enlarge(near_blank, factor, Box.of(image.shape)) | (image > survey.min())
     return tissue
+
+
+def tiles_with_tissue(
+    tissue: np.ndarray, overview: Grid, factor: int, tiling: Tiling
+) -> np.ndarray:
+    """Which tiles hold 1% of tissue or more.
+
+    The tissue counts with a margin, so that a tile with only a sliver of surface is kept.
+    """
+    grown = ndimage.maximum_filter(tissue, 2 * math.ceil(_MARGIN_UM / overview.voxel_um[0]) + 1)
+    cores = (core.coarsened(factor).slices for core in tiling.cores(Box.of(tiling.shape)))
+    wanted = [tissue[core].any() or grown[core].mean() >= _LEAST_IN_TILE for core in cores]
+    return np.reshape(wanted, tiling.counts)
+
+
+def near_tissue(tissue: np.ndarray, factor: int, points: np.ndarray) -> np.ndarray:
+    """Which of (n, 3) voxels lie in the tissue of an overview `factor` times coarser, or by it."""
+    cells, last = np.rint(points).astype(int) // factor, np.subtract(tissue.shape, 1)
+    near = np.zeros(len(points), bool)
+    for step in np.ndindex(3, 3, 3):
+        near |= tissue[tuple(np.clip(cells + step - 1, 0, last).T)]
+    return near
 
 
 def _blank(survey: np.ndarray) -> np.ndarray:
@@ -114,6 +139,6 @@ def _outline(
     limit = np.where(ndimage.maximum_filter(body, 3), halfway, np.inf)
     limit[inner] = -np.inf
     tissue = np.empty(image.shape, bool)
-    for slab in Box.of(image.shape).split((16, *image.shape[1:])):
+    for slab in Box.of(image.shape).split((16, image.shape[1], image.shape[2])):
         tissue[slab.slices] = image[slab.slices] > enlarge(limit, factor, slab)
     return tissue

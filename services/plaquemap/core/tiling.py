@@ -1,0 +1,62 @@
+"""The one lattice of tiles that the network sees in a sample. Blocks only group its tiles."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from plaquemap.core.geometry import Box, Shape, ceil_div, round_up, triple
+
+_STRIDE = 16
+_HALO = 16
+_LONGEST_TILE = 192
+_BLOCK_VOXELS = 2**25
+
+
+@dataclass(frozen=True)
+class Tiling:
+    """Cores cover the volume without overlap. Each is seen through a window of one shape."""
+
+    shape: Shape
+    core: Shape
+    window: Shape
+
+    @classmethod
+    def of(cls, shape: Shape) -> "Tiling":
+        cores, windows = zip(*map(_cheapest_cut, round_up(shape, (_STRIDE,) * 3)), strict=True)
+        return cls(shape, triple(cores), triple(windows))
+
+    @property
+    def counts(self) -> Shape:
+        return ceil_div(self.shape, self.core)
+
+    def cores(self, block: Box) -> Iterator[Box]:
+        return block.split(self.core)
+
+    def place(self, core: Box) -> Shape:
+        return triple(start // side for start, side in zip(core.start, self.core, strict=True))
+
+    def window_of(self, core: Box) -> Box:
+        """Shifted inwards at the volume's faces, which it passes by less than one stride."""
+        padded = round_up(self.shape, (_STRIDE,) * 3)
+        axes = zip(core.start, self.window, padded, strict=True)
+        start = triple(max(0, min(first - _HALO, end - side)) for first, side, end in axes)
+        return Box(start, triple(a + side for a, side in zip(start, self.window, strict=True)))
+
+    def block_shape(self, wanted: Shape | None) -> Shape:
+        """A whole number of tiles: at least `wanted`, or else a size that suits memory."""
+        if wanted is None:
+            side = int((_BLOCK_VOXELS / self.core[0]) ** 0.5)
+            wanted = (1, side - self.core[1] // 2, side - self.core[2] // 2)
+        return round_up(map(min, wanted, self.shape), self.core)
+
+
+def _cheapest_cut(length: int) -> tuple[int, int]:
+    """The core and window along one axis that give the network the fewest voxels."""
+    if length <= _LONGEST_TILE:
+        return length, length
+    cuts = []
+    for core in range(_STRIDE, _LONGEST_TILE, _STRIDE):
+        count = -(-length // core)
+        window = core + _HALO * min(2, count - 1)
+        if window <= _LONGEST_TILE:
+            cuts.append((count * window, core, window))
+    return min(cuts)[1:]

@@ -1,0 +1,54 @@
+import numpy as np
+import pytest
+from scipy import ndimage
+
+from plaquemap.core.geometry import Box
+from plaquemap.core.resampling import coarsen
+from plaquemap.segmentation import normalisation
+
+SHAPE = (96, 128, 160)
+NOISE = np.random.default_rng(0).standard_normal(SHAPE, np.float32)
+
+
+def background_of(image, tissue=None):
+    share = coarsen(np.ones(SHAPE) if tissue is None else tissue, normalisation.PATCH)
+    return normalisation.settle_background(normalisation.measure_patches(image), share, 1e-6)
+
+
+def in_deviations(image, tissue=None):
+    cells = normalisation.normalise(image, Box.of(SHAPE), background_of(image, tissue))
+    return np.sinh(normalisation.unfold(cells))
+
+
+def test_gain_and_offset_cancel():
+    assert np.abs(in_deviations(37 * NOISE + 9000) - in_deviations(NOISE)).max() < 0.01
+
+
+def test_empty_tissue_is_noise_of_one_deviation_however_it_is_lit():
+    light = np.linspace(300, 600, SHAPE[2], dtype=np.float32)
+    values = in_deviations(light + NOISE * np.sqrt(light))[..., 16:-16]
+    # The light rises by 14 deviations. The lower quartile lags it by a quarter of a patch.
+    lag = normalisation.PATCH / 4 * (light[1] - light[0]) / np.sqrt(light[16:-16])
+    assert np.abs(values.mean(axis=(0, 1)) - lag).max() < 0.3
+    assert values.std(axis=(0, 1)) == pytest.approx(1, abs=0.1)
+
+
+def test_a_heavy_burden_does_not_dim_the_plaques():
+    smooth = ndimage.gaussian_filter(np.random.default_rng(1).normal(size=SHAPE), 4)
+    plaques = smooth > np.quantile(smooth, 0.85)
+    plaques[20:70, 40:90, 50:100] = True
+    assert in_deviations(NOISE + 30 * plaques)[plaques].mean() == pytest.approx(30, rel=0.04)
+
+
+def test_the_surround_does_not_brighten_the_rim():
+    tissue = np.zeros(SHAPE, bool)
+    tissue[:, 50:] = True
+    assert abs(in_deviations(NOISE + 50 * tissue, tissue)[:, 50:60].mean()) < 0.3
+
+
+def test_a_voxel_is_normalised_alike_in_any_window():
+    image = NOISE * np.linspace(1, 3, SHAPE[2], dtype=np.float32)
+    background, box = background_of(image), Box((16, 48, 8), (80, 112, 152))
+    whole = normalisation.normalise(image, Box.of(SHAPE), background)
+    part = normalisation.normalise(image[box.slices].copy(), box, background)
+    assert np.array_equal(part, whole[box.coarsened(4).slices])
