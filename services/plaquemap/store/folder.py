@@ -1,11 +1,12 @@
 """A store whose objects are files under one folder."""
 
 import shutil
+import tempfile
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 
@@ -40,6 +41,10 @@ class FolderStore:
     def writing(self, key: str) -> AbstractContextManager[Path]:
         """A local path to write to. The object appears when the `with` block ends."""
         return atomic_path(self.root / key)
+
+    def temporary_file(self) -> IO[bytes]:
+        """A nameless file on the store's disk; the system's own may be small, or be memory."""
+        return tempfile.TemporaryFile(dir=self.root)
 
     def read_arrays(self, key: str, *names: str) -> dict[str, np.ndarray]:
         """The named arrays of an object, or all of them."""

@@ -1,0 +1,90 @@
+"""What a stage is told. Messages name objects in the store and carry no pixels."""
+
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict
+
+from plaquemap.core.geometry import Box, Grid, Shape
+from plaquemap.core.levels import overview_level
+from plaquemap.core.sample import Sample
+from plaquemap.core.settings import Settings
+from plaquemap.core.tiling import Tiling
+
+Action = Literal[
+    "ingest.lay_out",
+    "ingest.copy_box",
+    "ingest.finish",
+    "ingest.shrink_reference",
+    "ingest.finish_reference",
+    "preprocess.outline_tissue",
+    "preprocess.survey",
+    "register.register_sample",
+    "detect.detect_block",
+    "postprocess.merge",
+    "postprocess.label_block",
+    "postprocess.finish",
+    "stats.quantify_sample",
+]
+"""A stage's module and function."""
+
+
+class Job(BaseModel):
+    """One sample, with everything about it that was settled before the work began."""
+
+    model_config = ConfigDict(frozen=True)
+
+    sample: Sample
+    settings: Settings
+    grid: Grid
+    """The working grid, at the model's voxel size."""
+    dtype: str
+    block_shape: Shape
+    model_sha256: str
+    notes: tuple[str, ...]
+    """What a reader of the results must know."""
+
+    @property
+    def tiling(self) -> Tiling:
+        return Tiling.of(self.grid.shape)
+
+    @property
+    def overview_factor(self) -> int:
+        return 2 ** overview_level(self.grid)
+
+    @property
+    def overview(self) -> Grid:
+        return self.grid.coarsened(self.overview_factor)
+
+    @property
+    def blocks(self) -> list[Box]:
+        return list(Box.of(self.grid.shape).split(self.block_shape))
+
+
+class Task(BaseModel):
+    """A piece of work that is safe to do twice."""
+
+    model_config = ConfigDict(frozen=True)
+
+    action: Action
+    job: Job
+    folder: str
+    """Where its step keeps things. The name holds the step's key."""
+    inputs: dict[str, str]
+    """The folders of earlier steps, by role."""
+    marker: str = ""
+    full_resolution: bool = False
+    box: Box | None = None
+
+    @property
+    def region(self) -> Box:
+        assert self.box is not None
+        return self.box
+
+    @property
+    def scratch(self) -> str:
+        """A prefix that is emptied when the step is done."""
+        return f"{self.folder}/scratch"
+
+    def part(self, kind: str, box: Box | None = None) -> str:
+        """The key of what one box, by default this task's, hands to a later phase."""
+        return f"{self.scratch}/{kind}/{(box or self.region).name}.npz"

@@ -1,0 +1,33 @@
+"""Where things lie in a run's output folder, and how its images are cut."""
+
+import math
+from collections.abc import Sequence
+
+from plaquemap.core.geometry import Grid
+
+FORMAT_VERSION = 1
+IMAGE, FULL_IMAGE = "image.ome.zarr", "image_full.ome.zarr"
+LABELS = f"{IMAGE}/labels"
+REGISTRATION = "registration"
+REPORT, RUN_RECORD = "report.html", "run.json"
+
+SHARD = (32, 512, 512)
+BOX_LEVELS = 3
+"""This many levels are written along with each box, from memory."""
+
+
+def level_count(grid: Grid) -> int:
+    return max(BOX_LEVELS, 1 + math.ceil(math.log2(max(grid.shape) / 256)))
+
+
+def image_keys(prefix: str, grid: Grid) -> list[str]:
+    """The parts of an image, without the labels that a user may have added to it."""
+    return [f"{prefix}/zarr.json", *(f"{prefix}/{level}" for level in range(level_count(grid)))]
+
+
+def labels_prefix(marker: str, markers: Sequence[str]) -> str:
+    return f"{LABELS}/objects" if len(markers) == 1 else f"{LABELS}/objects_{marker}"
+
+
+def channel_of(marker: str, markers: Sequence[str]) -> int | None:
+    return markers.index(marker) if len(markers) > 1 else None

@@ -1,0 +1,170 @@
+"""The OME-Zarr 0.5 pyramids that a run writes."""
+
+import json
+import os
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import tensorstore
+
+from plaquemap.core.errors import InputError
+from plaquemap.core.geometry import Box, Grid, Shape, triple
+from plaquemap.formats.layout import BOX_LEVELS, SHARD, level_count
+from plaquemap.store.folder import FolderStore
+
+_CHUNK = (32, 64, 64)
+_BYTES = {"name": "bytes", "configuration": {"endian": "little"}}
+_FOR_NOISE = {
+    "name": "blosc",
+    "configuration": {"cname": "lz4", "clevel": 5, "shuffle": "bitshuffle"},
+}
+_FOR_RUNS = {"name": "zstd", "configuration": {"level": 1}}
+# Parallel work is the runner's business.
+_CONTEXT = {"data_copy_concurrency": {"limit": 1}, "file_io_concurrency": {"limit": 2}}
+
+
+class Pyramid:
+    """One channel. Level n has voxels 2**n times those of level 0."""
+
+    def __init__(self, store: FolderStore, prefix: str, channel: int | None = None) -> None:
+        self._store, self._prefix, self._channel = store, prefix, channel
+        self._levels: dict[int, Any] = {}
+
+    def read(self, box: Box, level: int = 0) -> np.ndarray:
+        with _plain_errors(self._prefix):
+            return self._level(level)[box.slices].read().result()
+
+    def write(self, box: Box, levels: Sequence[np.ndarray]) -> None:
+        """Write one shard of each of the first `BOX_LEVELS` levels. `box` is on level 0."""
+        with _plain_errors(self._prefix):
+            writes = [
+                self._level(level)[box.coarsened(2**level).slices].write(
+                    data, can_reference_source_data_indefinitely=True
+                )
+                for level, data in enumerate(levels)
+            ]
+            for write in writes:
+                write.result()
+
+    def finish(self, grid: Grid, halve: Callable[[np.ndarray], np.ndarray]) -> None:
+        """Derive the coarse levels, which span many boxes, once every box is written."""
+        for level in range(BOX_LEVELS, level_count(grid)):
+            finer = Box.of(grid.coarsened(2 ** (level - 1)).shape)
+            for box in finer.split(triple(2 * n for n in _shard(SHARD, level))):
+                halved = halve(self.read(box, level - 1))
+                with _plain_errors(self._prefix):
+                    self._level(level)[box.coarsened(2).slices].write(halved).result()
+
+    def _level(self, level: int) -> Any:
+        if level not in self._levels:
+            array = _open(self._store, f"{self._prefix}/{level}")
+            self._levels[level] = array if self._channel is None else array[self._channel]
+        return self._levels[level]
+
+
+def create_image(
+    store: FolderStore, prefix: str, grid: Grid, dtype: str, markers: Sequence[str]
+) -> None:
+    """An empty image, with a channel axis if there are several markers."""
+    channels = [len(markers)] if len(markers) > 1 else []
+    chunks = [(16, 64, 128), (16, 128, 128), (8, 128, 128)]
+    _create_levels(store, prefix, grid, dtype, channels, SHARD, chunks, _FOR_NOISE)
+    _write_group(store, prefix, multiscales=[_multiscale(grid, channels, ", ".join(markers))])
+
+
+def create_labels(
+    store: FolderStore, prefix: str, grid: Grid, block_shape: Shape, tile_shape: Shape
+) -> None:
+    """Empty labels whose shards are the blocks, so that each has one writer."""
+    chunks = [triple(n // part for n in tile_shape) for part in (2, 2, 4)]
+    _create_levels(store, prefix, grid, "uint32", [], block_shape, chunks, _FOR_RUNS)
+    described = {"image-label": {"source": {"image": "../../"}}}
+    name = prefix.rpartition("/")[2]
+    _write_group(store, prefix, multiscales=[_multiscale(grid, [], name)], **described)
+
+
+def list_labels(store: FolderStore, prefix: str, names: Sequence[str]) -> None:
+    _write_group(store, prefix, labels=list(names))
+
+
+def _shard(first: Shape, level: int) -> Shape:
+    return triple(n >> level for n in first) if level < BOX_LEVELS else (32, 256, 256)
+
+
+def _create_levels(
+    store: FolderStore,
+    prefix: str,
+    grid: Grid,
+    dtype: str,
+    channels: list[int],
+    shard: Shape,
+    chunks: list[Shape],
+    compressor: dict[str, Any],
+) -> None:
+    one = [1] * len(channels)
+    for level in range(level_count(grid)):
+        chunk = chunks[level] if level < BOX_LEVELS else _CHUNK
+        sharding = {"chunk_shape": [*one, *chunk], "codecs": [_BYTES, compressor]}
+        shards = {"chunk_shape": [*one, *_shard(shard, level)]}
+        metadata = {
+            "shape": [*channels, *grid.coarsened(2**level).shape],
+            "data_type": dtype,
+            "dimension_names": ["c"] * len(channels) + ["z", "y", "x"],
+            "chunk_grid": {"name": "regular", "configuration": shards},
+            "codecs": [{"name": "sharding_indexed", "configuration": sharding}],
+        }
+        _open(store, f"{prefix}/{level}", metadata=metadata, create=True, open=True)
+
+
+def _multiscale(grid: Grid, channels: list[int], name: str) -> dict[str, Any]:
+    levels = [grid.coarsened(2**level) for level in range(level_count(grid))]
+    return {
+        "name": name,
+        "axes": [{"name": "c", "type": "channel"}] * len(channels)
+        + [{"name": axis, "type": "space", "unit": "micrometer"} for axis in "zyx"],
+        "datasets": [
+            {
+                "path": str(number),
+                "coordinateTransformations": [
+                    {"type": "scale", "scale": [1.0] * len(channels) + [*level.voxel_um]},
+                    {
+                        "type": "translation",
+                        "translation": [0.0] * len(channels) + [*level.origin_um],
+                    },
+                ],
+            }
+            for number, level in enumerate(levels)
+        ],
+    }
+
+
+def _write_group(store: FolderStore, prefix: str, **ome: Any) -> None:
+    attributes = {"ome": {"version": "0.5", **ome}}
+    group = {"zarr_format": 3, "node_type": "group", "attributes": attributes}
+    store.write(f"{prefix}/zarr.json", json.dumps(group, indent=1).encode())
+
+
+def _open(store: FolderStore, prefix: str, **options: Any) -> Any:
+    spec = {"driver": "zarr3", "kvstore": store.kvstore(prefix), "context": _CONTEXT, **options}
+    with _plain_errors(prefix):
+        return tensorstore.open(spec).result()
+
+
+@contextmanager
+def _plain_errors(prefix: str) -> Iterator[None]:
+    """TensorStore reports a full disk and a damaged file alike as ValueError."""
+    try:
+        yield
+    except ValueError as error:
+        if found := re.search(r"os_error_code='(\d+)'", str(error)):
+            raise OSError(int(found[1]), os.strerror(int(found[1]))) from error
+        if str(error).startswith(("DATA_LOSS", "NOT_FOUND", "FAILED_PRECONDITION")):
+            image = prefix.partition("/")[0]
+            raise InputError(
+                f"{image} in the output folder is damaged. Delete it and give the same command "
+                f"again. ({str(error).partition('[')[0].strip()})"
+            ) from error
+        raise

@@ -1,0 +1,85 @@
+"""The embedded runner: a sample's unfinished steps, on this computer's cores."""
+
+from collections import deque
+from collections.abc import Sequence
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, wait
+from contextlib import ExitStack
+
+from tqdm import tqdm
+
+from plaquemap.core.errors import InputError
+from plaquemap.core.messages import Task
+from plaquemap.runtime.pool import worker_pool
+from plaquemap.runtime.steps import Ledger, Step
+from plaquemap.runtime.worker import perform
+from plaquemap.store.folder import FolderStore
+
+_BAR = "{desc:22} {percentage:3.0f}% |{bar}| {n_fmt}/{total_fmt}, {elapsed} gone, {remaining} left"
+
+
+def run_steps(steps: Sequence[Step], store: FolderStore, workers: int, progress: bool) -> None:
+    """Do the steps that `Ledger.prepare` returned. Earlier ones get a free worker first."""
+    ledger = Ledger(store)
+    try:
+        with worker_pool(workers) as pool, ExitStack() as bars:
+            cursors = [_Cursor(step, ledger, bars, progress) for step in steps]
+            _drive(cursors, pool, store, workers)
+    except BrokenExecutor as error:
+        raise InputError(
+            "A worker was killed, most likely for want of memory. Give the same command again "
+            "with fewer --workers; finished work is kept."
+        ) from error
+
+
+class _Cursor:
+    """How far one step has come."""
+
+    def __init__(self, step: Step, ledger: Ledger, bars: ExitStack, progress: bool) -> None:
+        self.step, self.done = step, False
+        self.ready: deque[Task] = deque()
+        self._ledger, self._bars, self._progress = ledger, bars, progress
+        self._phases, self._unfinished = iter(step.phases), 0
+
+    def advance(self) -> None:
+        """Once a phase is complete, release the next one's tasks or close the step."""
+        while not self._unfinished and not self.done:
+            phase = next(self._phases, None)
+            if phase is None:
+                self._ledger.close(self.step)
+                self.done = True
+                return
+            self.ready.extend(task for task in phase.tasks if not self._ledger.has_receipt(task))
+            self._unfinished, total = len(self.ready), len(phase.tasks)
+            hidden = not (self._progress and phase.title and self.ready)
+            bar = tqdm(
+                None,
+                phase.title,
+                total,
+                initial=total - len(self.ready),
+                disable=hidden,
+                bar_format=_BAR,
+                smoothing=0.05,
+            )
+            self._bar = self._bars.enter_context(bar)
+
+    def finished_one(self) -> None:
+        self._unfinished -= 1
+        self._bar.update()
+        if not self._unfinished:
+            self._bar.close()
+
+
+def _drive(cursors: list[_Cursor], pool: Executor, store: FolderStore, workers: int) -> None:
+    running: dict[Future[None], _Cursor] = {}
+    while cursors:
+        for cursor in cursors:
+            if any(other.step in cursor.step.needs and not other.done for other in cursors):
+                continue
+            if len(running) < workers:
+                cursor.advance()
+            while cursor.ready and len(running) < workers:
+                running[pool.submit(perform, cursor.ready.popleft(), store)] = cursor
+        cursors = [cursor for cursor in cursors if not cursor.done]
+        for future in wait(running, return_when=FIRST_COMPLETED).done:
+            future.result()
+            running.pop(future).finished_one()

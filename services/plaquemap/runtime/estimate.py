@@ -1,0 +1,58 @@
+"""How many workers a sample should get, and roughly what it will cost."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import psutil
+
+from plaquemap.core.geometry import Grid
+from plaquemap.core.messages import Job
+from plaquemap.core.sample import Sample
+from plaquemap.core.settings import Settings
+from plaquemap.runtime.job import define_job
+
+_WORKER_BYTES = 1.5e9
+_VOXELS_WORTH_A_WORKER = 3e7
+# Round figures for a current processor, with the whole image taken as tissue.
+_SECONDS_PER_RAW_VOXEL, _SECONDS_PER_WORKING_VOXEL = 3e-9, 3e-8
+_START_SECONDS, _REGISTRATION_SECONDS = 3.0, 60.0
+_PYRAMID_BYTES_PER_BYTE, _LABEL_BYTES_PER_VOXEL = 0.9, 0.5
+
+
+@dataclass(frozen=True)
+class Estimate:
+    seconds: float
+    disk_bytes: float
+    working_grid: Grid
+    notes: tuple[str, ...]
+
+
+def worker_count(job: Job) -> int:
+    """As many as cores and memory allow, unless starting them would take longer than the work."""
+    if job.settings.workers:
+        return job.settings.workers
+    voxels = (math.prod(job.grid.shape) + math.prod(job.sample.grid.shape) / 10) * len(
+        job.sample.markers
+    )
+    useful = math.ceil(voxels / _VOXELS_WORTH_A_WORKER) + bool(job.settings.atlas)
+    room = int(psutil.virtual_memory().available // _WORKER_BYTES)
+    if min(useful, room) <= 1:
+        return 1
+    from loky import cpu_count  # Knows the limits that containers and schedulers set.
+
+    return min(useful, room, cpu_count())
+
+
+def estimate(sample: Sample, settings: Settings) -> Estimate:
+    job = define_job(sample, settings)
+    raw, working = (math.prod(g.shape) * len(sample.markers) for g in (sample.grid, job.grid))
+    copied = raw * settings.full_resolution
+    reference = math.prod(sample.reference.grid.shape) if sample.reference else 0
+    work = (raw + 2 * copied + reference) * _SECONDS_PER_RAW_VOXEL
+    work += working * _SECONDS_PER_WORKING_VOXEL
+    seconds = (
+        _START_SECONDS + work / worker_count(job) + _REGISTRATION_SECONDS * bool(settings.atlas)
+    )
+    disk = (working + copied) * np.dtype(job.dtype).itemsize * _PYRAMID_BYTES_PER_BYTE
+    return Estimate(seconds, disk + working * _LABEL_BYTES_PER_VOXEL, job.grid, job.notes)

@@ -1,0 +1,54 @@
+"""Settling everything about a sample that can be known before any work is done."""
+
+import numpy as np
+
+from plaquemap.core.errors import InputError
+from plaquemap.core.geometry import Grid
+from plaquemap.core.levels import overview_level, resolves_plaques, working_grid
+from plaquemap.core.messages import Job
+from plaquemap.core.sample import Sample
+from plaquemap.core.settings import Settings
+from plaquemap.core.tiling import Tiling
+from plaquemap.formats.images import open_image
+from plaquemap.formats.layout import SHARD
+from plaquemap.formats.model_folder import load_model
+
+_COARSE_AXIS_UM = 12.0
+
+
+def define_job(sample: Sample, settings: Settings) -> Job:
+    model = load_model(settings.model)
+    grid = working_grid(sample.grid, model.card.voxel_um)
+    if 2 ** overview_level(grid) > min(SHARD):
+        size = " × ".join(f"{extent / 1000:.0f}" for extent in grid.extent_um)
+        raise InputError(
+            f"The sample is {size} mm, and more than 140 cm³ cannot be analysed at once. "
+            "Check that --voxel-size is in µm, or run it in parts."
+        )
+    dtype = np.result_type(*(open_image(c.path, c.index).dtype for c in sample.markers.values()))
+    return Job(
+        sample=sample,
+        settings=settings,
+        grid=grid,
+        dtype="float32" if dtype.kind == "f" or dtype.itemsize > 4 else dtype.name,
+        block_shape=Tiling.of(grid.shape).block_shape(settings.block_size),
+        model_sha256=model.sha256,
+        notes=tuple(_notes(sample.grid, grid)),
+    )
+
+
+def _notes(raw: Grid, working: Grid) -> list[str]:
+    voxel = " × ".join(f"{size:g}" for size in raw.voxel_um)
+    if not resolves_plaques(raw):
+        used = working.voxel_um[0]
+        return [
+            f"Voxels of {voxel} µm are too coarse to show plaques. The detector works at "
+            f"{used:g} µm, so it marks bright spots of {2.5 * used:g} µm and more: do not report "
+            "them as plaques. Region volumes are not affected."
+        ]
+    if max(raw.voxel_um) > _COARSE_AXIS_UM:
+        return [
+            f"Voxels of {voxel} µm are coarser along one axis than any that the detector was "
+            "trained on. Small plaques will be missed, and volumes may be too large."
+        ]
+    return []

@@ -1,0 +1,132 @@
+"""The steps that take one sample from raw files to tables, and what each one depends on."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from plaquemap.core.geometry import Box, Grid, Shape
+from plaquemap.core.messages import Action, Job, Task
+from plaquemap.core.sample import Channel
+from plaquemap.core.sharding import reading_shape
+from plaquemap.formats import layout
+from plaquemap.formats.images import open_image
+from plaquemap.formats.results import quantity_keys
+from plaquemap.runtime.steps import Phase, Step
+
+# Raise one when a change to that algorithm alters its results, so that old ones are redone.
+_VERSIONS = {"image": 1, "tissue": 1, "registration": 1, "objects": 1, "stats": 1}
+_REFERENCE_BOX = (8, 256, 256)
+
+
+def plan(job: Job) -> list[Step]:
+    """In order of need. Registration precedes detection so that a bad one fails early."""
+    frame, images = _images(job, full_resolution=False)
+    first = next(iter(images.values()))
+    anatomy = _reference(job, job.sample.reference) if job.sample.reference else first
+    tissue = _tissue(job, anatomy)
+    registration = [_registration(job, anatomy, tissue)] if job.settings.atlas else []
+    objects = {marker: _objects(job, marker, image, tissue) for marker, image in images.items()}
+    steps = [frame, *images.values(), anatomy, tissue, *registration, *objects.values()]
+    steps.append(_stats(job, first, tissue, objects, registration))
+    if job.settings.full_resolution:
+        frame, images = _images(job, full_resolution=True)
+        steps += [frame, *images.values()]
+    return list(dict.fromkeys(steps))
+
+
+class _Builder:
+    """Adds phases to a step. `needs` are the steps that it reads, by role."""
+
+    def __init__(self, job: Job, step: Step, needs: dict[str, Step], **common: Any) -> None:
+        inputs = {role: need.folder for role, need in needs.items()}
+        self.step = step
+        self._common = {"job": job, "folder": step.folder, "inputs": inputs, **common}
+
+    def then(self, title: str, action: Action, boxes: Sequence[Box | None] = (None,)) -> "_Builder":
+        tasks = [Task(action=action, box=box, **self._common) for box in boxes]
+        self.step.phases.append(Phase(title, tasks))
+        return self
+
+
+def _images(job: Job, full_resolution: bool) -> tuple[Step, dict[str, Step]]:
+    """The step that lays out the pyramid, and one that fills it for each marker."""
+    name, prefix = ("full", layout.FULL_IMAGE) if full_resolution else ("image", layout.IMAGE)
+    grid = job.sample.grid if full_resolution else job.grid
+    outputs = layout.image_keys(prefix, grid)
+    outputs += [] if full_resolution else [f"{layout.LABELS}/zarr.json"]
+    frame = Step(name, [_VERSIONS["image"], grid, job.dtype, list(job.sample.markers)], [], outputs)
+    _Builder(job, frame, {}, full_resolution=full_resolution).then("", "ingest.lay_out")
+    steps = {}
+    for marker, channel in job.sample.markers.items():
+        step = steps[marker] = Step(f"{name}-{marker}", _identity(channel), [frame])
+        builder = _Builder(job, step, {}, marker=marker, full_resolution=full_resolution)
+        title = f"Copying {marker}" if full_resolution else f"Reading {marker}"
+        builder.then(title, "ingest.copy_box", _reading_boxes(channel, grid, layout.SHARD))
+        builder.then("", "ingest.finish")
+    return frame, steps
+
+
+def _reference(job: Job, reference: Channel) -> Step:
+    step = Step("reference", [_VERSIONS["image"], _identity(reference), job.overview])
+    boxes = _reading_boxes(reference, job.overview, _REFERENCE_BOX)
+    builder = _Builder(job, step, {}).then(
+        "Reading the reference", "ingest.shrink_reference", boxes
+    )
+    return builder.then("", "ingest.finish_reference").step
+
+
+def _tissue(job: Job, anatomy: Step) -> Step:
+    step = Step("tissue", [_VERSIONS["tissue"], job.settings.tissue], [anatomy])
+    return _Builder(job, step, {"anatomy": anatomy}).then("", "preprocess.outline_tissue").step
+
+
+def _registration(job: Job, anatomy: Step, tissue: Step) -> Step:
+    # Slow to import, and not needed without an atlas.
+    from plaquemap.formats.atlases import atlas_fingerprint
+    from plaquemap.formats.registration_folder import REGISTRATION_FILES
+
+    assert job.settings.atlas
+    atlas = atlas_fingerprint(job.settings.atlas)
+    depends_on = [_VERSIONS["registration"], atlas, job.sample.orientation, job.settings.hemisphere]
+    outputs = [f"{layout.REGISTRATION}/{name}" for name in REGISTRATION_FILES]
+    step = Step("registration", depends_on, [anatomy, tissue], outputs)
+    builder = _Builder(job, step, {"anatomy": anatomy, "tissue": tissue})
+    return builder.then("Registering", "register.register_sample").step
+
+
+def _objects(job: Job, marker: str, image: Step, tissue: Step) -> Step:
+    step = Step(
+        f"objects-{marker}",
+        [_VERSIONS["objects"], job.model_sha256, job.settings.precision],
+        [image, tissue],
+        [layout.labels_prefix(marker, list(job.sample.markers))],
+        cut=str(job.block_shape),
+    )
+    builder = _Builder(job, step, {"image": image, "tissue": tissue}, marker=marker)
+    builder.then("", "preprocess.survey")
+    builder.then(f"Detecting {marker}", "detect.detect_block", job.blocks)
+    builder.then("", "postprocess.merge")
+    builder.then(f"Labelling {marker}", "postprocess.label_block", job.blocks)
+    return builder.then("", "postprocess.finish").step
+
+
+def _stats(
+    job: Job, image: Step, tissue: Step, objects: dict[str, Step], registration: list[Step]
+) -> Step:
+    needs = {"image": image, "tissue": tissue}
+    needs |= {f"objects/{marker}": step for marker, step in objects.items()}
+    step = Step(
+        "stats",
+        [_VERSIONS["stats"], job.settings.exclude_regions, job.sample.orientation],
+        [*needs.values(), *registration],
+        [*quantity_keys(list(objects), bool(registration)), layout.REPORT],
+    )
+    return _Builder(job, step, needs).then("Measuring", "stats.quantify_sample").step
+
+
+def _identity(channel: Channel) -> list[Any]:
+    return [channel.fingerprint, channel.index, channel.grid]
+
+
+def _reading_boxes(channel: Channel, grid: Grid, unit: Shape) -> list[Box]:
+    shape = reading_shape(open_image(channel.path, channel.index), channel.grid, grid, unit)
+    return list(Box.of(grid.shape).split(shape))

@@ -1,0 +1,108 @@
+"""Ingest: read the raw data once, for the working image, the overview and the background."""
+
+import functools
+from collections.abc import Iterator
+
+import numpy as np
+
+from plaquemap.core.geometry import Box, Grid, triple
+from plaquemap.core.messages import Task
+from plaquemap.core.resampling import coarsen, read_resampled, stream_resampled
+from plaquemap.core.sample import Channel
+from plaquemap.core.sharding import cut_shards, to_dtype
+from plaquemap.core.source import ImageSource
+from plaquemap.formats import layout
+from plaquemap.formats.images import open_image
+from plaquemap.formats.pyramid import Pyramid, create_image, list_labels
+from plaquemap.segmentation.normalisation import PATCH, measure_patches
+from plaquemap.store.folder import FolderStore
+
+
+def lay_out(task: Task, store: FolderStore) -> None:
+    markers = list(task.job.sample.markers)
+    create_image(store, _prefix(task), _grid(task), task.job.dtype, markers)
+    if not task.full_resolution:
+        names = [layout.labels_prefix(marker, markers).rpartition("/")[2] for marker in markers]
+        list_labels(store, layout.LABELS, names)
+
+
+def copy_box(task: Task, store: FolderStore) -> None:
+    job, box, pyramid = task.job, task.region, _pyramid(task, store)
+    factors = _survey_factors(task)
+    survey = {name: np.empty(box.coarsened(n).shape, np.float32) for name, n in factors.items()}
+    for shard, voxels in _shards(task, store):
+        levels = [voxels]
+        for _ in range(1, layout.BOX_LEVELS):
+            levels.append(coarsen(levels[-1], 2))
+        pyramid.write(shard, [to_dtype(level, voxels.dtype) for level in levels])
+        if factors:
+            patches = measure_patches(voxels)
+            nearest = min(job.overview_factor.bit_length(), len(levels)) - 1
+            overview = coarsen(levels[nearest], job.overview_factor >> nearest)
+            for name, values in (vars(patches) | {"overview": overview}).items():
+                survey[name][shard.relative_to(box).coarsened(factors[name]).slices] = values
+    store.write_arrays(task.part("survey"), survey | {"start": box.start})
+
+
+def finish(task: Task, store: FolderStore) -> None:
+    _pyramid(task, store).finish(_grid(task), lambda data: to_dtype(coarsen(data, 2), data.dtype))
+    _gather(task, store, _grid(task), _survey_factors(task))
+
+
+def shrink_reference(task: Task, store: FolderStore) -> None:
+    """The reference is only needed as an overview. The task's box lies on that grid."""
+    reference = task.job.sample.reference
+    assert reference is not None
+    overview = read_resampled(_open(reference), reference.grid, task.job.overview, task.region)
+    store.write_arrays(task.part("survey"), {"overview": overview, "start": task.region.start})
+
+
+def finish_reference(task: Task, store: FolderStore) -> None:
+    _gather(task, store, task.job.overview, {"overview": 1})
+
+
+def _shards(task: Task, store: FolderStore) -> Iterator[tuple[Box, np.ndarray]]:
+    channel = task.job.sample.markers[task.marker]
+    source, dtype = _open(channel), np.dtype(task.job.dtype)
+    planes = stream_resampled(source, channel.grid, _grid(task), task.region)
+    return cut_shards(
+        planes, source.slow_axis, task.region, layout.SHARD, dtype, store.temporary_file
+    )
+
+
+def _survey_factors(task: Task) -> dict[str, int]:
+    """What is kept beside the image, and how much coarser it is.
+
+    The overview is not taken from the pyramid, where rounding makes even tissue look blanked.
+    """
+    if task.full_resolution:
+        return {}
+    return {"level": PATCH, "noise": PATCH, "overview": task.job.overview_factor}
+
+
+def _gather(task: Task, store: FolderStore, grid: Grid, factors: dict[str, int]) -> None:
+    whole = {name: np.empty(grid.coarsened(n).shape, np.float32) for name, n in factors.items()}
+    for key in store.names(f"{task.scratch}/survey"):
+        part = store.read_arrays(f"{task.scratch}/survey/{key}")
+        for name, factor in factors.items():
+            start = part["start"] // factor
+            whole[name][Box(triple(start), triple(start + part[name].shape)).slices] = part[name]
+    store.write_arrays(f"{task.folder}/survey.npz", whole)
+
+
+@functools.lru_cache(maxsize=1)
+def _open(channel: Channel) -> ImageSource:
+    return open_image(channel.path, channel.index)
+
+
+def _pyramid(task: Task, store: FolderStore) -> Pyramid:
+    channel = layout.channel_of(task.marker, list(task.job.sample.markers))
+    return Pyramid(store, _prefix(task), channel)
+
+
+def _prefix(task: Task) -> str:
+    return layout.FULL_IMAGE if task.full_resolution else layout.IMAGE
+
+
+def _grid(task: Task) -> Grid:
+    return task.job.sample.grid if task.full_resolution else task.job.grid

@@ -1,0 +1,78 @@
+"""Stats: the tables, maps and report of one sample."""
+
+from importlib.metadata import version
+
+import numpy as np
+
+from plaquemap.core.geometry import Box, Volume
+from plaquemap.core.messages import Job, Task
+from plaquemap.formats import layout
+from plaquemap.formats.pyramid import Pyramid
+from plaquemap.formats.results import write_quantities
+from plaquemap.measurement.objects import imaged_tissue, measure_objects
+from plaquemap.measurement.quantify import quantify
+from plaquemap.report.page import render_report
+from plaquemap.store.folder import FolderStore
+
+
+def quantify_sample(task: Task, store: FolderStore) -> str:
+    """Returns the totals in words, for the receipt."""
+    job, markers = task.job, list(task.job.sample.markers)
+    findings = [
+        measure_objects(
+            name, store.read_arrays(f"{task.inputs[f'objects/{name}']}/totals.npz"), job.grid
+        )
+        for name in markers
+    ]
+    mask = store.read_arrays(f"{task.inputs['tissue']}/tissue.npz")["tissue"]
+    share = imaged_tissue(mask, findings, job.grid, job.overview_factor)
+    tissue = Volume(share, job.overview, job.sample.orientation)
+    atlas = carried = overlay = None
+    if job.settings.atlas:
+        # Slow to import, and not needed without an atlas.
+        from plaquemap.formats.atlases import load_atlas
+        from plaquemap.formats.registration_folder import read_carried_atlas
+
+        atlas = load_atlas(job.settings.atlas)
+        carried = read_carried_atlas(store, layout.REGISTRATION)
+        overlay = store.read(f"{layout.REGISTRATION}/overlay.png")
+    quantities = quantify(findings, tissue, atlas, carried, job.settings.exclude_regions)
+    write_quantities(store, quantities)
+    del findings, tissue, share, atlas, carried
+
+    images = {m: Pyramid(store, layout.IMAGE, layout.channel_of(m, markers)) for m in markers}
+    labels = {m: Pyramid(store, layout.labels_prefix(m, markers)) for m in markers}
+
+    def read_crop(marker: str, box: Box) -> tuple[np.ndarray, np.ndarray]:
+        return images[marker].read(box), labels[marker].read(box)
+
+    overview = store.read_arrays(f"{task.inputs['image']}/survey.npz", "overview")["overview"]
+    page = render_report(
+        title=job.sample.markers[markers[0]].path.name,
+        quantities=quantities,
+        facts=_facts(job, mask),
+        notes=job.notes,
+        overview=Volume(overview, job.overview, job.sample.orientation),
+        overlay_png=overlay,
+        read_crop=read_crop,
+        grid=job.grid,
+    )
+    store.write(layout.REPORT, page.encode())
+    return "\n".join(
+        f"{row['marker']}: {row['count']:,} objects, load {row['load_percent']:.3g}%"
+        for row in quantities.summary.to_dict("records")
+    )
+
+
+def _facts(job: Job, tissue: np.ndarray) -> dict[str, str]:
+    raw = job.sample.grid
+    return {
+        "Image": " × ".join(f"{n:,}" for n in raw.shape) + " voxels (z, y, x)",
+        "Voxel size": " × ".join(f"{size:g}" for size in raw.voxel_um) + " µm",
+        "Detected at": f"{job.grid.voxel_um[0]:g} µm",
+        "Tissue": f"{tissue.mean():.0%} of the image",
+        "Orientation": job.sample.orientation or "not given",
+        "Atlas": job.settings.atlas or "none",
+        "Model": f"{job.settings.model} ({job.model_sha256[:12]})",
+        "plaquemap": version("plaquemap"),
+    }
