@@ -1,0 +1,151 @@
+"""How right the detector is, through `plaquemap.run`: python -m benchmarks.accuracy"""
+
+import argparse
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import tifffile
+import zarr
+from defusedxml import ElementTree
+
+import plaquemap
+from benchmarks.phantoms import CAMERA_UM, draw_diameters, make_phantom
+from plaquemap.measurement.scoring import Score, match_objects
+
+DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+STP_UM = (5.0, 2.0, 2.0)
+MODEL_UM = (4.0, 4.0, 4.0)
+LOADS = (0.001, 0.01, 0.05, 0.15)
+
+
+def detect(image, voxel_um, **settings):
+    """The object table, and the labels on the image's own grid."""
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        tifffile.imwrite(folder / "image.tif", image, photometric="minisblack")
+        result = plaquemap.run(
+            folder / "image.tif", folder / "out", voxel_size=voxel_um, workers=1, **settings
+        )
+        labels = zarr.open_array(result.out / "image.ome.zarr/labels/objects/0", mode="r")[:]
+        for axis, size in enumerate(voxel_um):
+            nearest = ((np.arange(image.shape[axis]) + 0.5) * size / MODEL_UM[axis]).astype(int)
+            labels = labels.take(nearest, axis, mode="clip")
+        return result.objects(), labels
+
+
+def score_phantoms(phantoms, **settings):
+    """Pooled one-to-one score, and found over planted volume."""
+    counts, found_um3, true_um3 = np.zeros(3, int), 0.0, 0.0
+    for phantom in phantoms:
+        objects, labels = detect(phantom.image, phantom.voxel_um, **settings)
+        counts += list(vars(match_objects(labels, phantom.labels)).values())
+        found_um3 += objects["volume_um3"].sum()
+        true_um3 += np.count_nonzero(phantom.labels) * np.prod(phantom.voxel_um)
+    return Score(*counts.tolist()), found_um3 / true_um3
+
+
+def planted(seed, shape, load, voxel_um=CAMERA_UM, **options):
+    volume_um3 = np.prod(shape) * np.prod(voxel_um)
+    diameters = draw_diameters(np.random.default_rng(seed), load, volume_um3)
+    return make_phantom(seed, shape, diameters, voxel_um, **options)
+
+
+def on_real_tissue(seed, data, load=0.01):
+    """Plaques planted in the part of the two-photon autofluorescence that is all tissue."""
+    tissue = tifffile.imread(data / "stp_cells/background.tif")[:, 170:, 120:]
+    return planted(seed, tissue.shape, load, STP_UM, background=tissue)
+
+
+def recovered_drops(seed, shape, load, **settings):
+    """Measured minus planted drop in points: of count when halved, and of size when halved."""
+    diameters = draw_diameters(np.random.default_rng(seed), load, np.prod(shape) * 64.0, 34.0)
+    diameters = diameters[diameters >= 10 * 2 ** (1 / 3)]
+    found, true = [], []
+    for sizes in (diameters, np.sort(diameters)[::2], diameters / 2 ** (1 / 3)):
+        phantom = make_phantom(seed, shape, sizes, MODEL_UM)
+        objects, _ = detect(phantom.image, MODEL_UM, **settings)
+        found.append((len(objects), objects["volume_um3"].mean()))
+        true.append((len(sizes), np.count_nonzero(phantom.labels) / len(sizes)))
+    errors = 100 * (np.divide(true, true[0]) - np.divide(found, found[0]))
+    return errors[1, 0], errors[2, 1]
+
+
+def false_objects_per_mm3(seeds, shape, **settings):
+    count, volume = 0, 0.0
+    for seed in seeds:
+        phantom = make_phantom(seed, shape, [], MODEL_UM)
+        count += len(detect(phantom.image, MODEL_UM, **settings)[0])
+        volume += phantom.volume_mm3
+    return count / volume, volume
+
+
+def marked_cells(data, **settings):
+    """How many marked cells lie in an object or a voxel from one, all objects, and their share."""
+    markers = ElementTree.parse(data / "stp_cells/cell_classification.xml").iter("Marker_Type")
+    points = [
+        [int(marker.findtext(f"Marker{axis}")) for axis in "ZYX"]
+        for kind in markers
+        if kind.findtext("Type") == "2"
+        for marker in kind.iter("Marker")
+    ]
+    objects, labels = detect(tifffile.imread(data / "stp_cells/signal.tif"), STP_UM, **settings)
+    hits = sum(labels[z - 1 : z + 2, y - 1 : y + 2, x - 1 : x + 2].any() for z, y, x in points)
+    return hits, len(points), len(objects), np.count_nonzero(labels) / labels.size
+
+
+def real_autofluorescence(data, **settings):
+    image = tifffile.imread(data / "stp_cells/background.tif")
+    return len(detect(image, STP_UM, **settings)[0]), image.size * np.prod(STP_UM) / 1e9
+
+
+def report_simulated(seed, **settings):
+    phantoms = (
+        planted(seed + n, (128, 320, 320), load) for n, load in enumerate((0.005, 0.02, 0.05) * 2)
+    )
+    _print_score("simulated tissue", *score_phantoms(phantoms, **settings))
+    for load in LOADS:
+        shape = (256, 384, 384) if load < 0.005 else (192, 256, 256)
+        count, size = recovered_drops(seed + 10, shape, load, **settings)
+        print(
+            f"50% drop at {load:.1%} load, error in points (target 5): "
+            f"count {count:+.1f}, size {size:+.1f}"
+        )
+    rate, volume = false_objects_per_mm3(range(seed + 20, seed + 41), (256, 384, 384), **settings)
+    print(f"Plaque-free simulated tissue: {rate:.2f} per mm³ in {volume:.1f} mm³ (target 0.2)")
+
+
+def report_real(seed, data, **settings):
+    phantoms = (on_real_tissue(seed + n, data) for n in range(8))
+    _print_score("real autofluorescence", *score_phantoms(phantoms, **settings))
+    count, volume = real_autofluorescence(data, **settings)
+    print(f"Real autofluorescence: {count} objects in {volume:.2f} mm³ (target 2 per mm³)")
+    hits, marked, count, share = marked_cells(data, **settings)
+    print(
+        f"Real cells: {hits} of {marked} (target 50); "
+        f"{count} objects in {share:.2%} of the volume (target 3%)"
+    )
+
+
+def _print_score(background, score, ratio):
+    print(
+        f"Simulated plaques on {background}: F1 {score.f1:.3f} (target 0.92; "
+        f"{score.true_count} planted, {score.found_count} found), volume {ratio - 1:+.1%} (target 10%)"
+    )
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--model", default="default")
+    parser.add_argument("--seed", type=int, default=1000)
+    parser.add_argument("--data", type=Path, default=DATA)
+    options = parser.parse_args()
+    report_simulated(options.seed, model=options.model)
+    if options.data.is_dir():
+        report_real(options.seed, options.data, model=options.model)
+    else:
+        print(f"Real images were skipped: {options.data} is absent.")
+
+
+if __name__ == "__main__":
+    main()
