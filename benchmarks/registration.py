@@ -152,7 +152,7 @@ def division_volumes(data: Path, work: Path) -> pd.DataFrame:
 def show(title: str, rows: dict, peer: str) -> None:
     table = pd.DataFrame(rows).T
     table.loc["mean"] = mean = table.mean()
-    print(f"\n{title}\n{table.round(3)}")
+    print(f"\n{title}\n{table.round(3).to_string()}")
     for name in table.columns:
         if f"{peer}_{name}" in table:
             print(f"{name}, as a ratio to {peer}: {mean[name] / mean[f'{peer}_{name}']:.3f}")

@@ -55,7 +55,7 @@ def run_ants(sample: str, target: str, target_labels: str, out: str) -> float:
     fixed = ants.image_read(sample)
     fit = ants.registration(fixed, ants.image_read(target), "SyN", outprefix=f"{out}-")
     labels = ants.image_read(target_labels)
-    carried = ants.apply_transforms(fixed, labels, fit["fwdtransforms"], "nearestNeighbor")
+    carried = ants.apply_transforms(fixed, labels, fit["fwdtransforms"], "genericLabel")
     ants.image_write(carried, out)
     return imported
 

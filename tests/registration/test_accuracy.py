@@ -96,4 +96,4 @@ def test_major_divisions_of_a_real_brain_are_within_a_tenth_of_brainregs(data, t
 
 
 def test_labels_carried_between_real_mice_overlap_as_well_as_with_ants(data, tmp_path):
-    assert mri_pair(data, tmp_path, 1, 3, peers=None)["dice"] >= 0.874  # SyN on this pair.
+    assert mri_pair(data, tmp_path, 4, 1, peers=None)["dice"] >= 0.877  # SyN on this pair.

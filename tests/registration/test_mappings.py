@@ -6,7 +6,7 @@ from scipy import ndimage
 from plaquemap.core.alignment import Alignment, Mapping
 from plaquemap.core.geometry import Grid, Volume
 from plaquemap.core.orientation import ALL_ORIENTATIONS, reorient_volume
-from plaquemap.core.warping import plane_mapper, pull_image, pull_labels
+from plaquemap.core.warping import plane_mapper, pull_image, pull_labels, pull_smooth_labels
 from plaquemap.registration.mappings import affine_mapping, invert, turn_back, volume_changes
 
 GRID = Grid((9, 11, 13), (50.0, 30.0, 40.0), (5.0, -20.0, 12.0))
@@ -59,6 +59,16 @@ def test_a_shift_by_whole_voxels_moves_labels_and_images_exactly():
     assert np.array_equal(pull_labels([ids], GRID, GRID, affine_mapping(shift))[0], expected)
     image = pull_image(Volume(ids % 100, GRID), GRID, affine_mapping(shift))
     assert np.allclose(image, expected % 100, atol=1e-3)
+
+
+@given(mappings)
+def test_smooth_labels_take_the_heaviest_id_and_lose_no_labelled_voxel(mapping):
+    ids = np.array([0, 5, 2**24 + 1, 2**24 + 2], np.uint32)
+    labels = np.random.default_rng(0).choice(ids, OTHER.shape)
+    found = pull_smooth_labels(Volume(labels, OTHER), GRID, mapping)
+    assert np.array_equal(found > 0, pull_labels([labels], OTHER, GRID, mapping)[0] > 0)
+    weights = [pull_image(Volume(1.0 * (labels == i), OTHER), GRID, mapping) for i in ids[1:]]
+    assert np.mean((found == ids[1:][np.argmax(weights, axis=0)])[found > 0]) > 0.998
 
 
 def test_a_fold_has_a_negative_volume_change():

@@ -15,7 +15,7 @@ from plaquemap.registration.atlas import register_to_atlas
 from plaquemap.segmentation.tissue import find_tissue
 from plaquemap.stages.register import align_with_atlas
 from plaquemap.store.folder import FolderStore
-from tests.registration.phantoms import small_atlas, small_fit, small_phantom
+from tests.registration.phantoms import make_phantom, small_atlas, small_fit, small_phantom
 
 ATLAS, PHANTOM = small_atlas(), small_phantom()
 
@@ -100,3 +100,12 @@ def test_other_modalities_pass_unless_they_are_turned(data, mouse, file, true, w
     tissue = find_tissue(image, grid.voxel_um)
     assert register_to_atlas(Volume(image, grid, true), tissue, mouse).problem is None
     assert f"as {true}" in register_to_atlas(Volume(image, grid, wrong), tissue, mouse).problem
+
+
+def test_a_contrast_with_little_in_common_passes_when_the_whole_outline_fits(mouse):
+    ids, index = np.unique(mouse.annotation, return_inverse=True)
+    brightness = np.random.default_rng(5).uniform(500, 1500, len(ids)) * (ids > 0)
+    phantom = make_phantom(replace(mouse, template=brightness[index].reshape(mouse.grid.shape)))
+    fit = phantom.fit(mouse)
+    assert fit.problem is None
+    assert phantom.error_um(fit, mouse) < mouse.grid.voxel_um[0]

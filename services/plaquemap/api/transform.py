@@ -10,7 +10,7 @@ from plaquemap.core.alignment import Mapping
 from plaquemap.core.errors import InputError
 from plaquemap.core.geometry import Vector
 from plaquemap.core.settings import Settings, parse_settings
-from plaquemap.core.warping import pull_image, pull_labels
+from plaquemap.core.warping import pull_image, pull_smooth_labels
 from plaquemap.formats.images import open_image
 from plaquemap.formats.images.reader import spell_shape
 from plaquemap.formats.points import TABLE_SUFFIXES, read_points, write_points
@@ -48,7 +48,7 @@ def transform(
 ) -> TransformResult:
     """Carry an image, or a CSV of points, from the sample to the target (or back, if `inverse`).
 
-    `registration` is what `register` or `run` wrote. `labels` keeps ids by not interpolating.
+    `registration` is what `register` or `run` wrote. `labels` keeps ids, never averaging them.
     `voxel_size`, `orientation` and `channel` describe an input image that does not say.
     """
     source, out = Path(input).expanduser(), Path(out).expanduser()
@@ -102,6 +102,4 @@ def _move_image(
     source = open_image(given.image, given.channel)
     needed_um = min(end.grid.voxel_um) * np.cbrt(abs(np.linalg.det(back.affine)))
     image = read_into(start, source, needed_um, labels, given.voxel_size, given.orientation)
-    if labels:
-        return pull_labels([image.data], image.grid, end.grid, back)[0]
-    return pull_image(image, end.grid, back)
+    return (pull_smooth_labels if labels else pull_image)(image, end.grid, back)

@@ -65,6 +65,31 @@ def pull_labels(
     return results
 
 
+def pull_smooth_labels(labels: Volume, onto: Grid, back: Mapping) -> np.ndarray:
+    """Like `pull_labels`, but where labels meet, the one with the most linear weight wins.
+
+    Borders then run between voxels and not in steps. The background has no vote, since it would
+    outvote every small object: the nearest voxel alone decides what is labelled.
+    """
+    [result] = pull_labels([labels.data], labels.grid, onto, back)
+    indices = plane_mapper(back, onto, labels.grid)
+    corners = np.indices((2, 2, 2)).reshape(3, 8, 1)
+    last = np.reshape(labels.grid.shape, (3, 1, 1)) - 1
+    for z in np.flatnonzero(result.any(axis=(1, 2))).tolist():
+        labelled = result[z] > 0
+        at = indices(z)[:, labelled][:, None]
+        cells = np.floor(at).astype(np.int32) + corners
+        around = labels.data[tuple(cells.clip(0, last))]
+        chosen = result[z][labelled]
+        mixed = np.flatnonzero(((around != chosen) & (around > 0)).any(axis=0))
+        around = around[:, mixed]
+        weights = (1 - np.abs(at[..., mixed] - cells[..., mixed])).prod(axis=0) * (around > 0)
+        votes = ((around == around[:, None]) * weights).sum(axis=1)
+        chosen[mixed] = around[votes.argmax(axis=0), np.arange(len(mixed))]
+        result[z][labelled] = chosen
+    return result
+
+
 def pull_image(image: Volume, onto: Grid, back: Mapping) -> np.ndarray:
     """An image as seen from `onto` through `back`: interpolated linearly, and 0 outside."""
     result = np.empty(onto.shape, np.float32)

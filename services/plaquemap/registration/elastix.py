@@ -37,6 +37,8 @@ _AFFINE = _COMMON | {
     "Transform": "AffineTransform",
     "Metric": "AdvancedMattesMutualInformation",
     "AutomaticScalesEstimation": "true",
+    # Longer steps can leave a good start for a false optimum, if the contrasts differ much.
+    "MaximumStepLength": 0.1,
     "NumberOfResolutions": 2,
     "MaximumNumberOfIterations": 100,
     "NumberOfSpatialSamples": 1024,

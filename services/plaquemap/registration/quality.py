@@ -13,8 +13,8 @@ from plaquemap.registration.mappings import volume_changes
 # Solvents shrink a brain by up to a third of its length, and water-based clearing swells it.
 SCALE_RANGE = (0.63, 1.6)
 MAX_STRETCH = 1.45
-# Good fits across modalities gave 0.22 to 0.64, and wrong orientations 0.13 at most.
-MIN_AGREEMENT = 0.18
+# Real brains in a wrong orientation reached 0.13, and noise inside the right outline 0.04.
+MIN_AGREEMENT, MIN_AGREEMENT_IN_OUTLINE = 0.15, 0.08
 MIN_COVERED = 0.15
 MAX_OUTSIDE = 0.12
 MAX_FOLDED = 0.001
@@ -38,10 +38,16 @@ class Quality:
     """The share of tissue where the mapping turns inside out."""
 
     @property
+    def agreement_needed(self) -> float:
+        """Contrasts can have little in common. A whole outline that fits is evidence too."""
+        fits = self.target_covered > 0.85 and self.tissue_outside < 0.03 and self.stretch < 1.2
+        return MIN_AGREEMENT_IN_OUTLINE if fits else MIN_AGREEMENT
+
+    @property
     def same_anatomy(self) -> bool:
         """Whether the right parts lie on each other, at whatever size."""
         placed = self.target_covered >= MIN_COVERED and self.tissue_outside <= MAX_OUTSIDE
-        return placed and self.agreement >= MIN_AGREEMENT
+        return placed and self.agreement >= self.agreement_needed
 
     @property
     def plausible_size(self) -> bool:
@@ -86,11 +92,11 @@ def find_problem(quality: Quality) -> str | None:
             f"The sample covers only {quality.target_covered:.0%} of the target, too little to be "
             "sure of its place. Check --voxel-size, or measure it without an atlas."
         )
-    if quality.agreement < MIN_AGREEMENT:
+    if quality.agreement < quality.agreement_needed:
         return (
             f"The anatomy inside the sample does not match the target's (agreement "
-            f"{quality.agreement:.2f}; {MIN_AGREEMENT} is needed). Check --orientation and "
-            "--voxel-size, and register a channel that shows anatomy, such as autofluorescence."
+            f"{quality.agreement:.2f}; {quality.agreement_needed} is needed). Check --orientation "
+            "and --voxel-size, and register a channel with anatomy, such as autofluorescence."
         )
     if quality.tissue_outside > MAX_OUTSIDE:
         return (
