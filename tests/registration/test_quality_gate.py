@@ -109,3 +109,16 @@ def test_a_contrast_with_little_in_common_passes_when_the_whole_outline_fits(mou
     fit = phantom.fit(mouse)
     assert fit.problem is None
     assert phantom.error_um(fit, mouse) < mouse.grid.voxel_um[0]
+
+
+@pytest.mark.parametrize("side", ["left", "right"])
+def test_half_of_a_real_light_sheet_brain_passes_at_its_true_size(data, mouse, side):
+    stored = nib.load(data / "atlas_allen_mouse" / "princeton_template_200.nii.gz")
+    image = stored.get_fdata(dtype=np.float32)
+    tissue = find_tissue(image, (200.0,) * 3)
+    lost = np.s_[..., :27] if side == "left" else np.s_[..., 27:]
+    image[lost], tissue[lost] = 0, False
+    volume = Volume(image, Grid(image.shape, (200.0,) * 3), "asr")
+    fit = register_to_atlas(volume, tissue, mouse, side)
+    assert fit.problem is None
+    assert fit.quality.target_covered == pytest.approx(0.5, abs=0.07)

@@ -8,11 +8,13 @@ from scipy import ndimage
 from plaquemap.core.alignment import Mapping
 from plaquemap.core.geometry import Grid, triple
 from plaquemap.core.warping import pull_labels
+from plaquemap.registration.agreement import pick_points, texture_agreement
 from plaquemap.registration.brain import Brain
 from plaquemap.registration.elastix import Task, fit_affine, fit_bspline
 from plaquemap.registration.mappings import affine_mapping
 
 _OUTLINE_STEP = 1.0
+_POINTS = 20_000
 # As shares of the brain's size.
 _SURROUND = 0.05
 _ROOM = 0.12
@@ -22,11 +24,16 @@ _FIELD_VOXEL = 0.025
 
 def refine(sample: Brain, target: Brain, affine: np.ndarray) -> Mapping:
     """The mapping from the sample to the target that elastix finds from a starting affine."""
-    sample, target = _with_outline(sample), _with_room(_with_outline(target))
+    ours, theirs = _with_outline(sample), _with_room(_with_outline(target))
+    affines = [affine]
     for _ in range(2):  # What counts as missing depends on the fit so far.
-        affine = fit_affine(_task(sample, target, affine))
+        affines.append(fit_affine(_task(ours, theirs, affines[-1])))
+    # With part of the outline gone, elastix can drift off, so a second measure picks the best.
+    points = pick_points(sample.interior, sample.grid, _POINTS)
+    landed = np.array([affine_mapping(candidate)(points) for candidate in affines])
+    affine = affines[texture_agreement(sample, target, points, landed).argmax()]
     step = max(_FIELD_VOXEL * sample.size_um, min(sample.grid.voxel_um))
-    return fit_bspline(_task(sample, target, affine), sample.grid.resampled((step, step, step)))
+    return fit_bspline(_task(ours, theirs, affine), sample.grid.resampled((step, step, step)))
 
 
 def _with_outline(brain: Brain) -> Brain:
