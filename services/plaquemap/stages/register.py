@@ -5,8 +5,11 @@ import numpy as np
 from plaquemap.core.atlas import ATLAS_ORIENTATION, Atlas
 from plaquemap.core.errors import RegistrationError
 from plaquemap.core.geometry import Volume
+from plaquemap.core.messages import Task
 from plaquemap.core.warping import pull_labels
+from plaquemap.formats import layout
 from plaquemap.formats import registration_folder as folder
+from plaquemap.formats.atlases import load_atlas
 from plaquemap.formats.registration_folder import Space, Spaces
 from plaquemap.registration.atlas import register_to_atlas
 from plaquemap.registration.brain import brightness_bands
@@ -14,6 +17,17 @@ from plaquemap.registration.fit import register_images
 from plaquemap.registration.quality import Quality
 from plaquemap.report.overlay import draw_overlay
 from plaquemap.store.folder import FolderStore
+
+
+def register_sample(task: Task, store: FolderStore) -> None:
+    job, orientation = task.job, task.job.sample.orientation
+    assert job.settings.atlas
+    overview = store.read_arrays(f"{task.inputs['anatomy']}/survey.npz", "overview")["overview"]
+    tissue = store.read_arrays(f"{task.inputs['tissue']}/tissue.npz")["tissue"]
+    image, atlas = Volume(overview, job.overview, orientation), load_atlas(job.settings.atlas)
+    space = Space(grid=job.overview, orientation=orientation, file_grid=job.sample.grid)
+    side = job.settings.hemisphere
+    align_with_atlas(store, layout.REGISTRATION, image, tissue, atlas, side, 1, space)
 
 
 def align_with_atlas(
