@@ -130,7 +130,8 @@ def report_real(seed, data, **settings):
 def _print_score(background, score, ratio):
     print(
         f"Simulated plaques on {background}: F1 {score.f1:.3f} (target 0.92; "
-        f"{score.true_count} planted, {score.found_count} found), volume {ratio - 1:+.1%} (target 10%)"
+        f"{score.true_count} planted, {score.found_count} found), "
+        f"volume {ratio - 1:+.1%} (target 10%)"
     )
 
 

@@ -11,6 +11,7 @@ import os
 import subprocess
 import tempfile
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 import nibabel as nib
@@ -135,18 +136,29 @@ def division_volumes(data: Path, work: Path) -> pd.DataFrame:
     register(brain / "brain.tif", work / "stp", atlas=work / "allen", **geometry)
     labels = read_carried_atlas(FolderStore(work / "stp"), "").annotation
     ours = pd.Series(labels.data.ravel()).value_counts() * labels.grid.voxel_um3 / 1e9
-    theirs = pd.read_csv(brain / "brainreg_output" / "volumes.csv", index_col="structure_name")
+    atlas = load_atlas(str(work / "allen"))
+    table = pd.DataFrame({"mm3": _by_division(atlas, lambda region: ours.get(region.id, 0))})
+    table["brainreg_mm3"] = brainreg_volumes(data, atlas)
+    return table.assign(ratio=table["mm3"] / table["brainreg_mm3"])
+
+
+def brainreg_volumes(data: Path, atlas: Atlas) -> pd.Series:
+    path = data / "mouse_brain_stp" / "brainreg_output" / "volumes.csv"
+    volumes = pd.read_csv(path, index_col="structure_name")["total_volume_mm3"]
     # Commas in names differ between releases of the tree.
-    by_name = theirs["total_volume_mm3"].rename(lambda name: name.replace(",", ""))
-    table = pd.DataFrame(0.0, DIVISIONS, ["mm3", "brainreg_mm3"])
+    by_name = volumes.rename(lambda name: name.replace(",", ""))
+    return _by_division(atlas, lambda region: by_name.get(region.name.replace(",", ""), 0))
+
+
+def _by_division(atlas: Atlas, volume_of: Callable[[Structure], float]) -> pd.Series:
+    totals = pd.Series(0.0, DIVISIONS)
     division: dict[int | None, str | None] = {None: None}
-    for region in load_atlas(str(work / "allen")).structures:
+    for region in atlas.structures:
         above = division[region.parent_id]
         division[region.id] = region.acronym if region.acronym in DIVISIONS else above
         if name := division[region.id]:
-            table.loc[name, "mm3"] += ours.get(region.id, 0)
-            table.loc[name, "brainreg_mm3"] += by_name.get(region.name.replace(",", ""), 0)
-    return table.assign(ratio=table["mm3"] / table["brainreg_mm3"])
+            totals[name] += volume_of(region)
+    return totals
 
 
 def show(title: str, rows: dict, peer: str) -> None:

@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from plaquemap.formats.results import quantity_keys, write_csv, write_quantities
+from plaquemap.formats.layout import quantity_keys
+from plaquemap.formats.results import write_csv, write_quantities
 from plaquemap.measurement.quantify import quantify
 from plaquemap.store.folder import FolderStore
 from tests.measurement.scene import RIM, make_scene

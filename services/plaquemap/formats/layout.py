@@ -31,3 +31,15 @@ def labels_prefix(marker: str, markers: Sequence[str]) -> str:
 
 def channel_of(marker: str, markers: Sequence[str]) -> int | None:
     return markers.index(marker) if len(markers) > 1 else None
+
+
+def quantity_keys(markers: Sequence[str], with_atlas: bool) -> list[str]:
+    """The tables and maps."""
+    keys = ["objects.parquet", "objects.csv", "summary.csv", "depth.csv"]
+    if with_atlas:
+        keys += ["regions.csv", "coverage.nii.gz", *(load_key(m, markers) for m in markers)]
+    return keys
+
+
+def load_key(marker: str, markers: Sequence[str]) -> str:
+    return "load.nii.gz" if len(markers) == 1 else f"load_{marker}.nii.gz"

@@ -1,6 +1,5 @@
 """Writing a run's tables and maps."""
 
-from collections.abc import Sequence
 from pathlib import Path
 
 import pandas as pd
@@ -10,17 +9,10 @@ from pyarrow import csv, parquet
 
 from plaquemap.core.geometry import Volume
 from plaquemap.core.quantities import Quantities
+from plaquemap.formats.layout import load_key
 from plaquemap.store.folder import FolderStore
 
 _FORMULA_START = r"^(\s*[=+\-@]|[\t\r])"
-
-
-def quantity_keys(markers: Sequence[str], with_atlas: bool) -> list[str]:
-    """Everything that `write_quantities` writes."""
-    keys = ["objects.parquet", "objects.csv", "summary.csv", "depth.csv"]
-    if with_atlas:
-        keys += ["regions.csv", "coverage.nii.gz", *(_load_key(m, markers) for m in markers)]
-    return keys
 
 
 def write_quantities(store: FolderStore, quantities: Quantities) -> None:
@@ -37,7 +29,7 @@ def write_quantities(store: FolderStore, quantities: Quantities) -> None:
             with store.writing(key) as path:
                 write_csv(path, table)
     for marker, load in quantities.loads.items():
-        _write_map(store, _load_key(marker, quantities.markers), load)
+        _write_map(store, load_key(marker, quantities.markers), load)
     if quantities.coverage is not None:
         _write_map(store, "coverage.nii.gz", quantities.coverage)
 
@@ -65,10 +57,6 @@ def _to_arrow(table: pd.DataFrame) -> pa.Table:
             for name, column in columns.items()
         }
     )
-
-
-def _load_key(marker: str, markers: Sequence[str]) -> str:
-    return "load.nii.gz" if len(markers) == 1 else f"load_{marker}.nii.gz"
 
 
 def _write_map(store: FolderStore, key: str, volume: Volume) -> None:

@@ -2,13 +2,13 @@
 
 from pathlib import Path
 
-from bs4 import UnicodeDammit
-
 from plaquemap.core.errors import InputError
 
 
 def read_text(path: Path, max_bytes: int) -> str:
     """The text of a file in UTF-8, UTF-16 or Windows-1252."""
+    from bs4 import UnicodeDammit  # Slow to import, and most runs read no text.
+
     try:
         if path.stat().st_size > max_bytes:
             raise InputError(

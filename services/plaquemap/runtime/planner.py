@@ -9,7 +9,6 @@ from plaquemap.core.sample import Channel
 from plaquemap.core.sharding import reading_shape
 from plaquemap.formats import layout
 from plaquemap.formats.images import open_image
-from plaquemap.formats.results import quantity_keys
 from plaquemap.runtime.steps import Phase, Step
 
 # Raise one when a change to that algorithm alters its results, so that old ones are redone.
@@ -118,7 +117,7 @@ def _stats(
         "stats",
         [_VERSIONS["stats"], job.settings.exclude_regions, job.sample.orientation],
         [*needs.values(), *registration],
-        [*quantity_keys(list(objects), bool(registration)), layout.REPORT],
+        [*layout.quantity_keys(list(objects), bool(registration)), layout.REPORT],
     )
     return _Builder(job, step, needs).then("Measuring", "stats.quantify_sample").step
 

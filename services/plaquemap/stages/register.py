@@ -10,6 +10,7 @@ from plaquemap.core.warping import pull_labels
 from plaquemap.formats import layout
 from plaquemap.formats import registration_folder as folder
 from plaquemap.formats.atlases import load_atlas
+from plaquemap.formats.images import open_image
 from plaquemap.formats.registration_folder import Space, Spaces
 from plaquemap.registration.atlas import register_to_atlas
 from plaquemap.registration.brain import brightness_bands
@@ -25,7 +26,13 @@ def register_sample(task: Task, store: FolderStore) -> None:
     overview = store.read_arrays(f"{task.inputs['anatomy']}/survey.npz", "overview")["overview"]
     tissue = store.read_arrays(f"{task.inputs['tissue']}/tissue.npz")["tissue"]
     image, atlas = Volume(overview, job.overview, orientation), load_atlas(job.settings.atlas)
-    space = Space(grid=job.overview, orientation=orientation, file_grid=job.sample.grid)
+    marker = next(iter(job.sample.markers.values()))
+    space = Space(
+        grid=job.overview,
+        orientation=orientation,
+        file_grid=job.sample.grid,
+        file_orientation=open_image(marker.path, marker.index).orientation,
+    )
     side = job.settings.hemisphere
     align_with_atlas(store, layout.REGISTRATION, image, tissue, atlas, side, 1, space)
 
