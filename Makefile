@@ -25,9 +25,10 @@ bench-speed: .venv/dev-installed .venv-peers/installed
 
 bench-accuracy: .venv/dev-installed
 	$(BIN)/python -m benchmarks.accuracy --data $(DATA)
+	$(BIN)/python -m benchmarks.sides --data $(DATA)
 
 bench-registration: .venv/dev-installed .venv-peers/installed
-	$(BIN)/python -m benchmarks.registration --peers $(PEERS)/python
+	$(BIN)/python -m benchmarks.registration --peers $(PEERS)/python --data $(DATA)
 
 model: .venv/dev-installed
 	$(BIN)/python -m plaquemap.training model-out \

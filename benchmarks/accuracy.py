@@ -8,6 +8,7 @@ import numpy as np
 import tifffile
 import zarr
 from defusedxml import ElementTree
+from scipy import ndimage
 
 import plaquemap
 from benchmarks.phantoms import CAMERA_UM, draw_diameters, make_phantom
@@ -57,24 +58,27 @@ def on_real_tissue(seed, data, load=0.01):
     return planted(seed, tissue.shape, load, STP_UM, background=tissue)
 
 
-def recovered_drops(seed, shape, load, **settings):
+def recovered_drops(seeds, shape, load, **settings):
     """Measured minus planted drop in points: of count when halved, and of size when halved."""
-    diameters = draw_diameters(np.random.default_rng(seed), load, np.prod(shape) * 64.0, 34.0)
-    diameters = diameters[diameters >= 10 * 2 ** (1 / 3)]
-    found, true = [], []
-    for sizes in (diameters, np.sort(diameters)[::2], diameters / 2 ** (1 / 3)):
-        phantom = make_phantom(seed, shape, sizes, MODEL_UM)
-        objects, _ = detect(phantom.image, MODEL_UM, **settings)
-        found.append((len(objects), objects["volume_um3"].mean()))
-        true.append((len(sizes), np.count_nonzero(phantom.labels) / len(sizes)))
-    errors = 100 * (np.divide(true, true[0]) - np.divide(found, found[0]))
-    return errors[1, 0], errors[2, 1]
+    totals = np.zeros((3, 2, 2))  # Control, fewer, smaller; found, true; count, µm³.
+    for seed in seeds:
+        diameters = draw_diameters(np.random.default_rng(seed), load, np.prod(shape) * 64.0, 34.0)
+        diameters = diameters[diameters >= 10 * 2 ** (1 / 3)]
+        groups = diameters, np.sort(diameters)[::2], diameters / 2 ** (1 / 3)
+        for total, sizes in zip(totals, groups, strict=True):
+            phantom = make_phantom(seed, shape, sizes, MODEL_UM)
+            volumes = detect(phantom.image, MODEL_UM, **settings)[0]["volume_um3"]
+            total[0] += len(volumes), volumes.sum()
+            total[1] += len(sizes), 64 * np.count_nonzero(phantom.labels)
+    counts, sizes = totals[..., 0], totals[..., 1] / totals[..., 0]
+    found, true = 100 * np.transpose([counts[1] / counts[0], sizes[2] / sizes[0]])
+    return tuple(true - found)
 
 
-def false_objects_per_mm3(seeds, shape, **settings):
+def false_objects_per_mm3(seeds, shape, contrast=8.0, **settings):
     count, volume = 0, 0.0
     for seed in seeds:
-        phantom = make_phantom(seed, shape, [], MODEL_UM)
+        phantom = make_phantom(seed, shape, [], MODEL_UM, contrast=contrast)
         count += len(detect(phantom.image, MODEL_UM, **settings)[0])
         volume += phantom.volume_mm3
     return count / volume, volume
@@ -94,6 +98,17 @@ def marked_cells(data, **settings):
     return hits, len(points), len(objects), np.count_nonzero(labels) / labels.size
 
 
+def microglia(data, **settings):
+    """Cell bodies that their authors outlined: the nearest real stand-in for small plaques."""
+    counts = np.zeros(3, int)
+    for path in sorted((data / "lightsheet_microglia/images").glob("*.tif")):
+        _, labels = detect(tifffile.imread(path), (6.0, 1.62, 1.62), tissue="all", **settings)
+        mask = tifffile.imread(path.parents[1] / "masks" / path.name)
+        true = ndimage.label(mask, np.ones((3, 3, 3)))[0]
+        counts += list(vars(match_objects(labels, true)).values())
+    return Score(*counts.tolist())
+
+
 def real_autofluorescence(data, **settings):
     image = tifffile.imread(data / "stp_cells/background.tif")
     return len(detect(image, STP_UM, **settings)[0]), image.size * np.prod(STP_UM) / 1e9
@@ -105,14 +120,21 @@ def report_simulated(seed, **settings):
     )
     _print_score("simulated tissue", *score_phantoms(phantoms, **settings))
     for load in LOADS:
-        shape = (256, 384, 384) if load < 0.005 else (192, 256, 256)
-        count, size = recovered_drops(seed + 10, shape, load, **settings)
+        # A light load needs more tissue to hold a hundred plaques or so.
+        shape, volumes = ((256, 384, 384), 4) if load < 0.005 else ((192, 256, 256), 1)
+        count, size = recovered_drops(
+            range(seed + 10, seed + 10 + volumes), shape, load, **settings
+        )
         print(
             f"50% drop at {load:.1%} load, error in points (target 5): "
             f"count {count:+.1f}, size {size:+.1f}"
         )
     rate, volume = false_objects_per_mm3(range(seed + 20, seed + 41), (256, 384, 384), **settings)
     print(f"Plaque-free simulated tissue: {rate:.2f} per mm³ in {volume:.1f} mm³ (target 0.2)")
+    rate, volume = false_objects_per_mm3(
+        range(seed + 50, seed + 52), (256, 384, 384), 40, **settings
+    )
+    print(f"The same with vessels five times as bright: {rate:.2f} per mm³ in {volume:.1f} mm³")
 
 
 def report_real(seed, data, **settings):
@@ -120,6 +142,8 @@ def report_real(seed, data, **settings):
     _print_score("real autofluorescence", *score_phantoms(phantoms, **settings))
     count, volume = real_autofluorescence(data, **settings)
     print(f"Real autofluorescence: {count} objects in {volume:.2f} mm³ (target 2 per mm³)")
+    score = microglia(data, **settings)
+    print(f"Real microglia, against their masks: {score}, F1 {score.f1:.2f}")
     hits, marked, count, share = marked_cells(data, **settings)
     print(
         f"Real cells: {hits} of {marked} (target 50); "
@@ -141,11 +165,11 @@ def main():
     parser.add_argument("--seed", type=int, default=1000)
     parser.add_argument("--data", type=Path, default=DATA)
     options = parser.parse_args()
-    report_simulated(options.seed, model=options.model)
     if options.data.is_dir():
         report_real(options.seed, options.data, model=options.model)
     else:
         print(f"Real images were skipped: {options.data} is absent.")
+    report_simulated(options.seed, model=options.model)
 
 
 if __name__ == "__main__":

@@ -38,7 +38,8 @@ def with_lesion(atlas):
     lattice = np.zeros(deep.shape, bool)
     lattice[::9, ::9, ::9] = True
     spots = ndimage.binary_dilation(deep & lattice, np.ones((3, 3, 3)))
-    return replace(phantom, image=phantom.image + 8000 * ndimage.gaussian_filter(1.0 * spots, 0.5))
+    image = phantom.image + 8000 * ndimage.gaussian_filter(1.0 * spots, 0.5)
+    return replace(phantom, image=image)
 
 
 def main():
@@ -55,7 +56,8 @@ def main():
                 tifffile.imwrite(image, stored.data.astype(np.float32))
                 geometry = {"voxel_size": stored.grid.voxel_um, "orientation": code}
                 objects = plaquemap.run(image, out, atlas=atlas, workers=1, **geometry).objects()
-                lesion = objects[objects["max_intensity"] > 6000]
+                # At this voxel size the detector also marks bright anatomy, on either side.
+                lesion = objects[objects["mean_intensity"] > 4000]
                 shares.append((lesion["hemisphere"] == "left").mean())
         right = sum(share == 1 for share in shares)
         print(

@@ -23,7 +23,7 @@ def test_plaques_planted_in_real_tissue_are_found_and_sized(data):
 
 @pytest.mark.parametrize(("load", "shape"), [(0.01, (160, 256, 256)), (0.15, (128, 160, 160))])
 def test_a_halved_count_or_size_is_recovered(load, shape):
-    assert accuracy.recovered_drops(3010, shape, load) == pytest.approx((0, 0), abs=5)
+    assert accuracy.recovered_drops([3010], shape, load) == pytest.approx((0, 0), abs=5)
 
 
 def test_empty_tissue_stays_empty():

@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from plaquemap.core.levels import MODEL_VOXEL_UM
 
 SCORE_STEPS = 255
-"""Probabilities are kept in whole steps, so that their sums do not depend on the order."""
+"""Probabilities are kept in whole steps, one byte a voxel."""
 
 
 class ModelCard(BaseModel):
@@ -18,10 +18,13 @@ class ModelCard(BaseModel):
     format_version: Literal[1] = 1
     voxel_um: float = Field(MODEL_VOXEL_UM, gt=0)
     normalisation: Literal["asinh-local-background"] = "asinh-local-background"
-    least_voxels: int = Field(4, ge=1)
+    least_voxels: int = Field(6, ge=1)
     """Smaller objects are dropped."""
-    least_score: float = Field(0.7, ge=0.5, le=1)
-    """Objects whose mean probability is lower are dropped."""
+    least_score: float = Field(0.98, ge=0.5, le=1)
+    """Objects whose highest probability is lower are dropped, unless they are bright."""
+    bright_contrast: float = Field(20.0, gt=0)
+    """In deviations of the noise above the background. Texture and noise do not get this bright."""
+    least_bright_score: float = Field(0.8, ge=0.5, le=1)
     trained_on: str = ""
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from plaquemap.core.geometry import Box, Shape, ceil_div, round_up, triple
 
 _STRIDE = 16
-_HALO = 16
+_HALO = 8
 _LONGEST_TILE = 192
 _BLOCK_VOXELS = 2**25
 
@@ -55,8 +55,6 @@ def _cheapest_cut(length: int) -> tuple[int, int]:
         return length, length
     cuts = []
     for core in range(_STRIDE, _LONGEST_TILE, _STRIDE):
-        count = -(-length // core)
-        window = core + _HALO * min(2, count - 1)
-        if window <= _LONGEST_TILE:
-            cuts.append((count * window, core, window))
+        window = core + 2 * _HALO
+        cuts.append((-(-length // core) * window, core, window))
     return min(cuts)[1:]

@@ -20,9 +20,9 @@ def measure_objects(marker: str, totals: dict[str, np.ndarray], grid: Grid) -> F
     """From the result of `add_blocks`, on a grid of cubic voxels."""
     count = totals["sums"][:, 0]
     means = totals["sums"] / count[:, None]
-    centres = means[:, 3:6]
+    centres = means[:, 2:5]
     covariance = np.zeros((len(count), 3, 3))
-    covariance[:, _ROWS, _COLUMNS] = means[:, 6:] - centres[:, _ROWS] * centres[:, _COLUMNS]
+    covariance[:, _ROWS, _COLUMNS] = means[:, 5:] - centres[:, _ROWS] * centres[:, _COLUMNS]
     # A voxel is a cube with a variance of 1/12; a solid ellipsoid's axis is √20 deviations long.
     variances = np.linalg.eigvalsh(covariance, UPLO="U") + 1 / 12
     axes_um = np.sqrt(20 * variances) * grid.voxel_um[0]
@@ -40,8 +40,8 @@ def measure_objects(marker: str, totals: dict[str, np.ndarray], grid: Grid) -> F
             "elongation": elongation,
             "vessel_shaped": slender & (axes_um[:, 2] > _VESSEL_LENGTH_UM),
             "mean_intensity": means[:, 1].astype(np.float32),
-            "max_intensity": totals["brightest"].astype(np.float32),
-            "score": means[:, 2] / SCORE_STEPS,
+            "max_intensity": totals["peaks"][:, 0].astype(np.float32),
+            "score": totals["peaks"][:, 1] / SCORE_STEPS,
         }
     )
     footprints = {

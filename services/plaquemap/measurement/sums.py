@@ -5,7 +5,8 @@ from collections.abc import Iterable
 import numpy as np
 
 PRODUCTS = np.triu_indices(3)
-"""`sums` has the columns count, intensity, score, z, y, x, and then these products of axes."""
+"""`sums` has the columns count, intensity, z, y, x, and then these products of axes.
+`peaks` has the highest intensity and score."""
 
 
 def sum_block(
@@ -22,15 +23,16 @@ def sum_block(
     present = np.unique(ids).astype(np.int64)
     row = np.searchsorted(present, ids)
     products = (points[a] * points[b] for a, b in zip(*PRODUCTS, strict=True))
-    sums = [np.bincount(row, values) for values in (None, intensity, score, *points)]
+    sums = [np.bincount(row, values) for values in (None, intensity, *points)]
     sums += [np.bincount(row, values) for values in products]
-    brightest = np.full(len(present), -np.inf)
-    np.maximum.at(brightest, row, intensity.astype(np.float64))
+    peaks = np.full((2, len(present)), -np.inf)
+    for peak, values in zip(peaks, (intensity, score), strict=True):
+        np.maximum.at(peak, row, values.astype(np.float64))
     footprints, voxels = np.unique((ids.astype(np.int64) << 32) + cells, return_counts=True)
     return {
         "ids": present,
         "sums": np.transpose(sums).astype(np.float64),
-        "brightest": brightest,
+        "peaks": peaks.T,
         "footprints": footprints,
         "footprint_voxels": voxels,
     }
@@ -41,9 +43,9 @@ def add_blocks(blocks: Iterable[dict[str, np.ndarray]]) -> dict[str, np.ndarray]
     joined = {name: np.concatenate([part.pop(name) for part in parts]) for name in list(parts[0])}
     rows = joined["ids"] - 1
     count = rows.max(initial=-1) + 1
-    sums, brightest = np.zeros((count, joined["sums"].shape[1])), np.full(count, -np.inf)
+    sums, peaks = np.zeros((count, joined["sums"].shape[1])), np.full((count, 2), -np.inf)
     np.add.at(sums, rows, joined["sums"])
-    np.maximum.at(brightest, rows, joined["brightest"])
+    np.maximum.at(peaks, rows, joined["peaks"])
     footprints, same = np.unique(joined["footprints"], return_inverse=True)
     voxels = np.bincount(same, joined["footprint_voxels"]).astype(np.int32)
-    return {"sums": sums, "brightest": brightest, "footprints": footprints, "voxels": voxels}
+    return {"sums": sums, "peaks": peaks, "footprints": footprints, "voxels": voxels}

@@ -21,6 +21,8 @@ class Foreground:
     """Flat, within the block."""
     score: np.ndarray
     in_core: np.ndarray
+    contrast: np.ndarray
+    """In deviations of the noise above the background."""
     intensity: np.ndarray
 
 
@@ -34,7 +36,7 @@ def find_foreground(
 ) -> Foreground:
     """Detect in those tiles of a block whose `cores` are given."""
     if not cores:
-        return Foreground(*(np.empty(0, dtype) for dtype in (int, np.uint8, bool, np.float32)))
+        return Foreground(*(np.empty(0, dtype) for dtype in ("i8", "u1", "?", "f4", "f4")))
     windows = [tiling.window_of(core) for core in cores]
     span = Box(
         triple(map(min, zip(*(window.start for window in windows), strict=True))),
@@ -47,19 +49,19 @@ def find_foreground(
         lacking = np.subtract(window.shape, voxels.shape)
         if lacking.any():
             voxels = np.pad(voxels, [(0, n) for n in lacking], mode="symmetric")
-        answer = logits(normalise(np.ascontiguousarray(voxels), window, background))
-        points, score, in_core = _deposit_in(answer, core.relative_to(window))
+        cells = normalise(np.ascontiguousarray(voxels), window, background)
+        points, *values = _deposit_in(cells, logits(cells), core.relative_to(window))
         in_block = points + np.subtract(window.start, block.start)[:, None]
         index = np.ravel_multi_index(tuple(in_block), block.shape)
-        found.append((index, score, in_core, voxels[tuple(points)]))
+        found.append((index, *values, voxels[tuple(points)]))
     columns = [np.concatenate(column) for column in zip(*found, strict=True)]
     order = np.argsort(columns[0])
     return Foreground(*(column[order] for column in columns))
 
 
-def _deposit_in(logits: np.ndarray, core: Box) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The (3, n) voxels of deposit in a tile's core, their scores, and if they are plaque cores."""
-    logits = logits[core.coarsened(CELL).slices]
+def _deposit_in(cells: np.ndarray, logits: np.ndarray, core: Box) -> tuple[np.ndarray, ...]:
+    """The (3, n) voxels of deposit in a tile's core, with score, in_core and contrast."""
+    cells, logits = (folded[core.coarsened(CELL).slices] for folded in (cells, logits))
     marked = logits[..., :_VOXELS] > 0
     *cell, voxel = np.unravel_index(np.flatnonzero(marked), marked.shape)
     points = CELL * np.array(cell) + np.unravel_index(voxel, (CELL,) * 3)
@@ -69,4 +71,5 @@ def _deposit_in(logits: np.ndarray, core: Box) -> tuple[np.ndarray, np.ndarray, 
         points[:, inside] + np.array(core.start)[:, None],
         np.rint(SCORE_STEPS * probability).astype(np.uint8),
         logits[(*cell, voxel + _VOXELS)][inside] > 0,
+        np.sinh(cells[(*cell, voxel)][inside]),
     )

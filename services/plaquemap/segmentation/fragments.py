@@ -18,7 +18,8 @@ PIECE = np.dtype(
         ("count", np.int64),
         ("first", np.int64),  # The lowest flat index in the sample, which no cut can change.
         ("position_sum", np.int64, 3),
-        ("score_sum", np.int64),
+        ("score", np.uint8),  # The highest, as is the contrast. Both are only kept for the mask.
+        ("contrast", np.float32),
         ("owner", np.int64),  # The piece of mask that this piece lies in.
     ]
 )
@@ -45,11 +46,11 @@ def find_fragments(foreground: Foreground, block: Box, sample_shape: Shape) -> F
 
     in_sample = points + np.array(block.start)[:, None]
     tables = {
-        kind: _tabulate(
-            label[own], in_sample[:, own], foreground.score[own], mask[own], sample_shape
-        )
-        for kind, label, own in (("mask", mask, slice(None)), ("core", core, in_core))
+        "mask": _tabulate(mask, in_sample, mask, sample_shape),
+        "core": _tabulate(core[in_core], in_sample[:, in_core], mask[in_core], sample_shape),
     }
+    for column, values in (("score", foreground.score), ("contrast", foreground.contrast)):
+        np.maximum.at(tables["mask"][column], mask, values)
     for axis in range(3):
         for side, layer in (("near", 0), ("far", block.shape[axis] - 1)):
             on_face = np.flatnonzero(points[axis] == layer)
@@ -77,15 +78,12 @@ def _neighbours(index: np.ndarray, points: np.ndarray, shape: Shape) -> np.ndarr
     return np.concatenate(pairs, axis=1)
 
 
-def _tabulate(
-    label: np.ndarray, points: np.ndarray, score: np.ndarray, mask: np.ndarray, shape: Shape
-) -> np.ndarray:
-    table = np.empty(label.max(initial=-1) + 1, PIECE)
+def _tabulate(label: np.ndarray, points: np.ndarray, mask: np.ndarray, shape: Shape) -> np.ndarray:
+    table = np.zeros(label.max(initial=-1) + 1, PIECE)
     first = np.full(len(table), len(label))
     np.minimum.at(first, label, np.arange(len(label)))
     table["count"] = np.bincount(label)
     table["first"] = np.ravel_multi_index(tuple(points[:, first]), shape)
     table["position_sum"] = np.transpose([np.bincount(label, axis) for axis in points])
-    table["score_sum"] = np.bincount(label, score)
     table["owner"] = mask[first]
     return table

@@ -4,7 +4,7 @@ Lengths are in voxels of the model, and brightness is in standard deviations of 
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import ndimage
@@ -37,15 +37,46 @@ def random_scene(
         return Scene(real_background + ndimage.gaussian_filter(light, blur), tissue, truth)
 
     level = log_uniform(rng, 3, 80)
+    clean = _stained_tissue(rng, shape, level, blur)
+    return replace(clean, image=_record(rng, clean.image * _illumination(rng, shape), level))
+
+
+def smeared_scene(rng: np.random.Generator, shape: Shape) -> Scene:
+    """A scene from optics that draw everything out along z, perhaps at a slant.
+
+    The truth is drawn out too, since the true depth of a plaque cannot be told from its streak.
+    """
+    level, stretch = log_uniform(rng, 3, 80), log_uniform(rng, 2, 10)
+    flat = (int(shape[0] / stretch) + 2, shape[1], shape[2])
+    blur = np.array([rng.uniform(0.2, 0.7), *_blur(rng)[1:]])
+    clean = _stained_tissue(rng, flat, level, blur, small=True)
+    slant = rng.uniform(-0.25, 0.25, 2) * rng.integers(2, size=2)
+    matrix = np.array([[1 / stretch, 0, 0], [slant[0], 1, 0], [slant[1], 0, 1]])
+
+    def smear(volume: np.ndarray, order: int = 0) -> np.ndarray:
+        offset = (0, *(-slant * shape[0] / 2))
+        return ndimage.affine_transform(volume, matrix, offset, shape, order=order, mode="mirror")
+
+    light = smear(clean.image, 1) * _illumination(rng, shape)
+    if rng.random() < 0.4:  # Each physical section is imaged from a dark cut face downwards.
+        depth = (np.arange(shape[0]) + rng.integers(30)) % rng.integers(8, 30)
+        gain = np.exp(-rng.uniform(0, 0.03) * depth) * np.where(depth, 1, rng.uniform(0.3, 1))
+        light *= gain[:, None, None].astype(np.float32)
+    truth = Planted(**{name: smear(volume) for name, volume in vars(clean.truth).items()})
+    return Scene(_record(rng, light, level), smear(clean.tissue), truth)
+
+
+def _stained_tissue(
+    rng: np.random.Generator, shape: Shape, level: float, blur: np.ndarray, small: bool = False
+) -> Scene:
     texture, roughness = _texture(rng, shape, level)
     tissue, surface = _surface(rng, shape)
-    truth, brightness = _deposits(rng, tissue, math.hypot(1, roughness), blur)
+    truth, brightness = _deposits(rng, tissue, math.hypot(1, roughness), blur, small)
     light = np.maximum(0, level * _anatomy(rng, shape) + texture) * surface
     if rng.random() < 0.4:
         light *= 1 - rng.uniform(0.3, 1) * clutter.vessels(rng, shape, int(rng.integers(1, 25)), 7)
     light += truth.signal + _clutter(rng, truth, brightness) * tissue
-    light = ndimage.gaussian_filter(light, blur) * _illumination(rng, shape)
-    return Scene(_record(rng, light, level), tissue, truth)
+    return Scene(ndimage.gaussian_filter(light, blur), tissue, truth)
 
 
 def _blur(rng: np.random.Generator) -> np.ndarray:
@@ -54,10 +85,15 @@ def _blur(rng: np.random.Generator) -> np.ndarray:
 
 
 def _deposits(
-    rng: np.random.Generator, tissue: np.ndarray, unevenness: float, blur: np.ndarray
+    rng: np.random.Generator,
+    tissue: np.ndarray,
+    unevenness: float,
+    blur: np.ndarray,
+    small: bool = False,
 ) -> tuple[Planted, float]:
     """Plaques that all stand out from a background of the given unevenness, once blurred."""
     typical = log_uniform(rng, 1.3, 5) if rng.random() < 0.8 else log_uniform(rng, 5, 18)
+    typical = log_uniform(rng, 1.4, 3.5) if small else typical
     radii = typical * np.exp(rng.normal(0, rng.uniform(0.1, 0.7), int(log_uniform(rng, 15, 500))))
     radii = radii[(radii > SMALLEST_RADIUS) & (radii < LARGEST_RADIUS)]
     load = 0 if rng.random() < 0.08 else log_uniform(rng, 0.02, 0.25)
@@ -97,7 +133,7 @@ def _clutter(rng: np.random.Generator, truth: Planted, brightness: float) -> np.
         threads = clutter.fibres(rng, shape, points, rng.uniform(25, 90))
         light += threads * brightness * log_uniform(rng, 0.15, 1.5)
     if rng.random() < 0.5:
-        granules = clutter.specks(rng, shape, int(log_uniform(rng, 20, 4000)))
+        granules = clutter.specks(rng, shape, int(light.size * log_uniform(rng, 2e-5, 4.5e-3)))
         light += granules * log_uniform(rng, 5, 150)
     return light
 
@@ -114,7 +150,7 @@ def _texture(rng: np.random.Generator, shape: Shape, level: float) -> tuple[np.n
     if rng.random() < 0.35:  # Faint cell bodies.
         size = rng.uniform(0.7, 1.5)
         bodies = ndimage.gaussian_filter(
-            clutter.specks(rng, shape, int(rng.integers(50, 1500))), size
+            clutter.specks(rng, shape, int(texture.size * rng.uniform(5e-5, 1.7e-3))), size
         )
         texture += bodies * (2.5 * size) ** 3 * rng.uniform(1, 3.2) * math.hypot(1, roughness)
     return texture, roughness

@@ -12,11 +12,11 @@ from plaquemap.core.geometry import Box, Shape, triple
 from plaquemap.core.resampling import coarsen
 from plaquemap.segmentation import normalisation
 from plaquemap.simulate.fields import log_uniform
-from plaquemap.simulate.scenes import random_scene
+from plaquemap.simulate.scenes import random_scene, smeared_scene
 
 _SIDE = 96
 _SCENE: Shape = (_SIDE, _SIDE, _SIDE)
-_REAL_SHARE = 0.15
+_REAL_SHARE, _SMEARED_SHARE = 0.15, 0.3
 _CROPS: list[tuple[int, Shape]] = [
     (6, (64, 64, 64)),
     (6, (64, 64, 64)),
@@ -36,6 +36,8 @@ class Example:
     voxels: np.ndarray
     targets: np.ndarray
     """uint8: bit 0 is the mask, bit 1 the core, and the rest the voxel's weight in the loss."""
+    upright: bool = False
+    """Whether z must stay z. A streak along another axis is a vessel."""
 
 
 def load_backgrounds(folders: list[Path]) -> list[np.ndarray]:
@@ -58,7 +60,8 @@ def make_example(rng: np.random.Generator, backgrounds: list[np.ndarray]) -> Exa
     real = None
     if backgrounds and rng.random() < _REAL_SHARE:
         real = backgrounds[rng.integers(len(backgrounds))]
-    scene = random_scene(rng, _SCENE, real)
+    smeared = real is None and rng.random() < _SMEARED_SHARE
+    scene = smeared_scene(rng, _SCENE) if smeared else random_scene(rng, _SCENE, real)
     voxels = np.sinh(_normalised(scene.image, scene.tissue))
     weights = _weights(scene.truth.labels, voxels > 4)
     if real is not None:
@@ -66,7 +69,7 @@ def make_example(rng: np.random.Generator, backgrounds: list[np.ndarray]) -> Exa
         weights[ndimage.maximum_filter(ndimage.gaussian_filter(real, 1) > 3.5, 5)] = 0
     voxels = np.arcsinh((voxels + rng.normal(0, 0.25)) * log_uniform(rng, 0.8, 1.25))
     targets = (weights << 2) | (scene.truth.cores.view(np.uint8) << 1) | (scene.truth.labels > 0)
-    return Example(voxels.astype(np.float16), targets)
+    return Example(voxels.astype(np.float16), targets, smeared)
 
 
 def draw_batch(rng: np.random.Generator, pool: list[Example]) -> Example:
@@ -77,6 +80,7 @@ def draw_batch(rng: np.random.Generator, pool: list[Example]) -> Example:
     targets: list[np.ndarray] = []
     for index in rng.integers(len(pool), size=count):
         order = (*rng.permutation(2), 2) if rng.random() < 0.8 else rng.permutation(3)
+        order = (0, *rng.permutation(2) + 1) if pool[index].upright else order
         start = rng.integers(np.subtract(_SCENE, shape) + 1)
         crop = Box(triple(start), triple(start + shape)).slices
         flips = tuple(np.flatnonzero(rng.integers(2, size=3)).tolist())

@@ -15,7 +15,12 @@ _MATRIX_RATE, _OTHER_RATE = 4e-3, 3e-3
 
 
 def fit(
-    network: PlaqueNet, steps: int, backgrounds: list[np.ndarray], seed: int, progress: bool
+    network: PlaqueNet,
+    steps: int,
+    backgrounds: list[np.ndarray],
+    seed: int,
+    rate: float,
+    progress: bool,
 ) -> None:
     rng = np.random.default_rng(seed)
     network.to(memory_format=torch.channels_last_3d).train()  # type: ignore[call-overload]
@@ -35,7 +40,7 @@ def fit(
         with torch.autocast("cpu", torch.bfloat16, enabled=half):
             logits = network(cells)
         logits.backward(loss_gradient(logits.detach(), batch))
-        optimiser.step(min(1.0, (step + 1) / 100, 1.6 * (1 - step / steps) + 0.01))
+        optimiser.step(rate * min(1.0, (step + 1) / 100, 1.6 * (1 - step / steps) + 0.01))
         if step % 10 == 0:
             marked, true = (logits[..., : CELL**3] > 0).numpy(), batch.targets & 1 > 0
             recent = 0.97 * recent + [2 * (marked & true).sum(), marked.sum() + true.sum() + 1]
