@@ -12,6 +12,8 @@ from typing import Any
 from threadpoolctl import threadpool_limits
 
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+# loky would take a stage's imports for a leak, and restart the worker.
+_NO_RESTARTS = {"LOKY_MAX_MEMORY_LEAK_SIZE": "1e15"}
 
 
 @contextmanager
@@ -25,7 +27,7 @@ def worker_pool(workers: int) -> Iterator[Executor]:
     from loky import ProcessPoolExecutor
 
     pool = ProcessPoolExecutor(
-        workers, initializer=_follow, initargs=(os.getpid(),), env=_ONE_THREAD
+        workers, initializer=_follow, initargs=(os.getpid(),), env=_ONE_THREAD | _NO_RESTARTS
     )
     try:
         yield pool
