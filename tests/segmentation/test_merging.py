@@ -15,14 +15,16 @@ KEEP_ALL = ModelCard(least_voxels=1, least_score=0.5)
 units = st.tuples(*[st.integers(5, 30)] * 3)
 
 
-def label(mask, cores, unit, card=KEEP_ALL, score=255, contrast=0):
+def label(mask, cores, unit, card=KEEP_ALL, score=255, contrast=0, upright=1):
     blocks, parts = list(Box.of(mask.shape).split(unit)), {}
     for block in blocks:
         index = np.flatnonzero(mask[block.slices])
         scores = np.broadcast_to(score, mask.shape)[block.slices].ravel()[index].astype(np.uint8)
         contrasts = np.broadcast_to(contrast, mask.shape)[block.slices].ravel()[index].astype("f4")
         in_core = cores[block.slices].ravel()[index]
-        foreground = Foreground(index, scores, in_core, contrasts, scores)
+        foreground = Foreground(
+            index, scores, in_core, contrasts, np.full(len(index), upright), scores
+        )
         parts[block] = index, find_fragments(foreground, block, mask.shape)
     merger = Merger(
         blocks, lambda block, name: parts[block][1].tables[name], card, lambda p: p[:, 0] >= 0
@@ -84,11 +86,12 @@ def test_an_object_is_judged_whole_and_not_by_its_part_in_one_block():
     assert np.count_nonzero(labels) == np.count_nonzero(labels[11:13, 14:16, 13:15] == 1) == 8
 
 
-def test_a_doubtful_object_is_kept_only_if_it_is_bright():
+def test_a_doubtful_object_is_kept_only_if_it_is_a_bright_streak():
     dim, bright = ball((6, 8, 8), 4), ball((12, 20, 14), 4)
     contrast = 5 + 30 * ball((14, 21, 15), 1)
     labels = label(dim | bright, dim | bright, (12, 20, 14), ModelCard(), 220, contrast)
     assert np.array_equal(labels, bright)
+    assert not label(bright, bright, (12, 20, 14), ModelCard(), 220, contrast, -1).any()
 
 
 def test_an_empty_sample_has_no_objects():

@@ -21,10 +21,10 @@ class ModelCard(BaseModel):
     least_voxels: int = Field(6, ge=1)
     """Smaller objects are dropped."""
     least_score: float = Field(0.98, ge=0.5, le=1)
-    """Objects whose highest probability is lower are dropped, unless they are bright."""
-    bright_contrast: float = Field(20.0, gt=0)
-    """In deviations of the noise above the background. Texture and noise do not get this bright."""
-    least_bright_score: float = Field(0.8, ge=0.5, le=1)
+    """Objects whose highest probability is lower are dropped, unless they are bright streaks."""
+    streak_contrast: float = Field(20.0, gt=0)
+    """In deviations of the noise. The network is never sure of a deposit that is smeared along z,
+    which is too like a vessel, so one this bright needs no score."""
     trained_on: str = ""
 
 

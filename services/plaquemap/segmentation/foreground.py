@@ -11,6 +11,7 @@ from plaquemap.core.tiling import Tiling
 from plaquemap.segmentation.normalisation import CELL, Background, normalise
 
 _VOXELS = CELL**3
+_STREAK_ASPECT = 1.5
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,8 @@ class Foreground:
     in_core: np.ndarray
     contrast: np.ndarray
     """In deviations of the noise above the background."""
+    uprightness: np.ndarray
+    """Side faces less end faces. Its sum is positive over an object drawn out along z."""
     intensity: np.ndarray
 
 
@@ -36,7 +39,7 @@ def find_foreground(
 ) -> Foreground:
     """Detect in those tiles of a block whose `cores` are given."""
     if not cores:
-        return Foreground(*(np.empty(0, dtype) for dtype in ("i8", "u1", "?", "f4", "f4")))
+        return Foreground(*(np.empty(0, dtype) for dtype in ("i8", "u1", "?", "f4", "i1", "f4")))
     windows = [tiling.window_of(core) for core in cores]
     span = Box(
         triple(map(min, zip(*(window.start for window in windows), strict=True))),
@@ -60,16 +63,30 @@ def find_foreground(
 
 
 def _deposit_in(cells: np.ndarray, logits: np.ndarray, core: Box) -> tuple[np.ndarray, ...]:
-    """The (3, n) voxels of deposit in a tile's core, with score, in_core and contrast."""
-    cells, logits = (folded[core.coarsened(CELL).slices] for folded in (cells, logits))
-    marked = logits[..., :_VOXELS] > 0
+    """The (3, n) voxels of deposit in a tile's core, then what a Foreground says of each."""
+    marked = logits[core.coarsened(CELL).slices][..., :_VOXELS] > 0
     *cell, voxel = np.unravel_index(np.flatnonzero(marked), marked.shape)
     points = CELL * np.array(cell) + np.unravel_index(voxel, (CELL,) * 3)
-    inside = (points < np.array(core.shape)[:, None]).all(axis=0)
-    probability = 1 / (1 + np.exp(-logits[(*cell, voxel)][inside]))
+    points = points[:, (points < np.array(core.shape)[:, None]).all(axis=0)]
+    points += np.array(core.start)[:, None]
+    place, voxel = _folded_index(points, logits.shape)
+    logits = logits.reshape(-1, 2 * _VOXELS)
+    ends = []
+    for axis in range(3):
+        beside = points.copy()
+        beside[axis] = np.minimum(points[axis] + 1, CELL * cells.shape[axis] - 1)
+        ends.append((logits[_folded_index(beside, cells.shape)] <= 0).astype(np.int8))
     return (
-        points[:, inside] + np.array(core.start)[:, None],
-        np.rint(SCORE_STEPS * probability).astype(np.uint8),
-        logits[(*cell, voxel + _VOXELS)][inside] > 0,
-        np.sinh(cells[(*cell, voxel)][inside]),
+        points,
+        np.rint(SCORE_STEPS / (1 + np.exp(-logits[place, voxel]))).astype(np.uint8),
+        logits[place, voxel + _VOXELS] > 0,
+        np.sinh(cells.reshape(-1, _VOXELS)[place, voxel]),
+        ends[1] + ends[2] - round(2 * _STREAK_ASPECT) * ends[0],
     )
+
+
+def _folded_index(points: np.ndarray, shape: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
+    """The flat index of each voxel's cell, and its place in that cell."""
+    z, y, x = cell = points // CELL
+    dz, dy, dx = points - CELL * cell
+    return (z * shape[1] + y) * shape[2] + x, (dz * CELL + dy) * CELL + dx

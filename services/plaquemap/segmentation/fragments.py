@@ -18,8 +18,9 @@ PIECE = np.dtype(
         ("count", np.int64),
         ("first", np.int64),  # The lowest flat index in the sample, which no cut can change.
         ("position_sum", np.int64, 3),
-        ("score", np.uint8),  # The highest, as is the contrast. Both are only kept for the mask.
+        ("score", np.uint8),  # The highest, as is the contrast. These three are for the mask only.
         ("contrast", np.float32),
+        ("uprightness", np.int64),
         ("owner", np.int64),  # The piece of mask that this piece lies in.
     ]
 )
@@ -51,6 +52,7 @@ def find_fragments(foreground: Foreground, block: Box, sample_shape: Shape) -> F
     }
     for column, values in (("score", foreground.score), ("contrast", foreground.contrast)):
         np.maximum.at(tables["mask"][column], mask, values)
+    tables["mask"]["uprightness"] = np.bincount(mask, foreground.uprightness)
     for axis in range(3):
         for side, layer in (("near", 0), ("far", block.shape[axis] - 1)):
             on_face = np.flatnonzero(points[axis] == layer)

@@ -55,9 +55,9 @@ class Merger:
         table["clump"] = pieces["owner"]
         table["centre"] = pieces["position_sum"] / pieces["count"][:, None]
         table["radius"] = np.cbrt(pieces["count"] * 3 / (4 * np.pi)) / _CORE_SHARE_OF_RADIUS
-        bright = clumps["contrast"] >= card.bright_contrast
-        needed = np.where(bright, card.least_bright_score, card.least_score) * SCORE_STEPS
-        credible = (clumps["count"] >= card.least_voxels) & (clumps["score"] >= needed)
+        streak = (clumps["contrast"] >= card.streak_contrast) & (clumps["uprightness"] > 0)
+        sure = clumps["score"] >= card.least_score * SCORE_STEPS
+        credible = (clumps["count"] >= card.least_voxels) & (sure | streak)
         standing = credible[table["clump"]] & ~_overshadowed(table, pieces["first"])
         kept = np.flatnonzero(standing & in_tissue(table["centre"]))
         table["id"][kept[np.argsort(pieces["first"][kept])]] = np.arange(1, len(kept) + 1)
@@ -117,7 +117,7 @@ class _Pieces:
         np.minimum.at(merged["first"], self.group, self.table["first"])
         for column in ("score", "contrast"):
             np.maximum.at(merged[column], self.group, self.table[column])
-        for column in ("count", "position_sum"):
+        for column in ("count", "position_sum", "uprightness"):
             np.add.at(merged[column], self.group, self.table[column])
         return merged
 
