@@ -4,7 +4,7 @@ PEERS := .venv-peers/bin
 TORCH := torch==2.13.0
 DATA ?= ../shared/data
 
-.PHONY: demo test bench bench-speed bench-accuracy bench-registration model
+.PHONY: demo test test-cluster stack bench bench-speed bench-accuracy bench-registration model
 
 demo: .venv/base-installed
 	$(BIN)/plaquemap demo demo-out
@@ -14,7 +14,13 @@ test: .venv/dev-installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	OMP_NUM_THREADS=1 $(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile --ignore tests/cluster
+
+test-cluster: .venv/dev-installed
+	OMP_NUM_THREADS=1 $(BIN)/pytest tests/cluster
+
+stack: .venv/dev-installed
+	$(BIN)/python -m stack stack-out
 
 # One after another, so that they do not disturb each other's timings.
 .NOTPARALLEL:
@@ -39,7 +45,7 @@ model: .venv/dev-installed
 	touch $@
 
 .venv/dev-installed: .venv/base-installed
-	$(BIN)/pip install --quiet $(TORCH) --editable '.[dev,train]'
+	$(BIN)/pip install --quiet $(TORCH) --editable '.[cluster,dev,train]'
 	touch $@
 
 .venv-peers/installed:

@@ -1,0 +1,82 @@
+"""Installing the servers on first use, all of them into `.stack/` in the checkout."""
+
+import importlib.metadata
+import shutil
+import subprocess
+import sys
+import sysconfig
+from collections.abc import Callable
+from pathlib import Path
+
+from filelock import FileLock
+
+CHECKOUT = Path(__file__).resolve().parents[1]
+HOME = CHECKOUT / ".stack"
+
+_CONDA_FORGE = {
+    "rabbitmq": ["rabbitmq-server=4.2.5"],
+    "minio": ["minio-server=2025.01.20.14.49.07", "minio-client=2025.08.13.08.35.41"],
+    "kubernetes": ["kubernetes-server=1.34.3", "kubernetes-client=1.34.3", "etcd"],
+}
+
+
+def programs(group: str) -> Path:
+    """The folder with the programs of rabbitmq, minio or kubernetes."""
+    packages = _CONDA_FORGE[group]
+
+    def install(prefix: Path) -> None:
+        if not shutil.which("micromamba"):
+            raise SystemExit(
+                f"Installing {group} needs micromamba on the PATH: see https://mamba.readthedocs.io"
+            )
+        create = ["micromamba", "create", "--yes", "--quiet", "--prefix", str(prefix)]
+        subprocess.run([*create, "--override-channels", "-c", "conda-forge", *packages], check=True)
+
+    return _installed(group, packages, install) / "bin"
+
+
+def prometheus_programs() -> Path:
+    """Debian's or Ubuntu's build, unpacked without root. conda-forge's lacks promtool."""
+    # Newer releases have promtool in a package of its own.
+    packages = ["~n^prometheus$", "~n^promtool$"]
+
+    def install(prefix: Path) -> None:
+        (prefix / "lists/partial").mkdir(parents=True)
+        apt = ["apt-get", "-qq", f"-oDir::State::lists={prefix}/lists", f"-oDir::Cache={prefix}"]
+        subprocess.run([*apt, "update"], check=True)
+        subprocess.run([*apt, "download", *packages], cwd=prefix, check=True)
+        for package in prefix.glob("*.deb"):
+            subprocess.run(["dpkg", "--extract", package, prefix], check=True)
+        shutil.rmtree(prefix / "lists")
+
+    return _installed("prometheus", packages, install) / "usr/bin"
+
+
+def triton_environment() -> Path:
+    """A virtual environment for Triton, whose Python backend gives wrong values under numpy 2."""
+    # Results are identical only if the network runs in the same OpenVINO.
+    openvino = importlib.metadata.version("openvino")
+    packages = ["nvidia-pytriton==0.7.0", "numpy<2", f"openvino=={openvino}"]
+
+    def install(prefix: Path) -> None:
+        subprocess.run([sys.executable, "-m", "venv", prefix], check=True)
+        subprocess.run([prefix / "bin/pip", "install", "--quiet", *packages], check=True)
+        (site_packages(prefix) / "plaquemap.pth").write_text(f"{CHECKOUT / 'services'}\n")
+
+    return _installed("triton", packages, install)
+
+
+def site_packages(environment: Path) -> Path:
+    return Path(sysconfig.get_path("purelib", "venv", {"base": environment}))
+
+
+def _installed(name: str, packages: list[str], install: Callable[[Path], None]) -> Path:
+    prefix, wanted = HOME / name, "\n".join(packages)
+    stamp = prefix / "installed.txt"
+    with FileLock(HOME / f"{name}.lock"):
+        if not (stamp.is_file() and stamp.read_text() == wanted):
+            print(f"Installing {name} into {prefix}", file=sys.stderr)
+            shutil.rmtree(prefix, ignore_errors=True)
+            install(prefix)
+            stamp.write_text(wanted)
+    return prefix
