@@ -4,6 +4,7 @@ import pytest
 
 from stack.minio import MinIO
 from stack.rabbitmq import RabbitMQ
+from stack.site import Site
 
 
 @pytest.fixture(scope="session")
@@ -30,3 +31,12 @@ def minio(_minio, monkeypatch):
     for name, value in _minio.variables.items():
         monkeypatch.setenv(name, value)
     return _minio.start()
+
+
+@pytest.fixture
+def site(rabbitmq, tmp_path, monkeypatch):
+    """Empty buckets and queues with no service yet, and this process set up as their operator."""
+    with Site(tmp_path / "site", rabbitmq) as started:
+        for name, value in started.variables.items():
+            monkeypatch.setenv(name, value)
+        yield started
