@@ -7,3 +7,14 @@ class InputError(Exception):
 
 class RegistrationError(InputError):
     """The sample could not be aligned well enough to measure with."""
+
+
+class InputChangedError(InputError):
+    """Its argument names a file that is no longer the one that the job was defined with."""
+
+    def __str__(self) -> str:
+        return f"{self.args[0]} changed during the run. Give the same command again."
+
+
+class OutageError(Exception):
+    """The store or the model server cannot be used just now. No task or sample is at fault."""

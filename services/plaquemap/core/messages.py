@@ -40,6 +40,7 @@ class Job(BaseModel):
     dtype: str
     block_shape: Shape
     model_sha256: str
+    atlas_fingerprint: str | None = None
     notes: tuple[str, ...]
     """What a reader of the results must know."""
 

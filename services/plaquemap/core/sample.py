@@ -4,7 +4,7 @@ from pathlib import Path
 
 from pydantic import BaseModel, ConfigDict
 
-from plaquemap.core.geometry import Grid
+from plaquemap.core.geometry import Grid, Shape
 
 
 class Channel(BaseModel):
@@ -16,6 +16,12 @@ class Channel(BaseModel):
     index: int
     grid: Grid
     fingerprint: str
+    dtype: str
+    read_unit: Shape
+    slow_axis: int
+    """These two are the `ImageSource`'s, so that reading can be planned without the files."""
+    stated_orientation: str | None
+    """What the file says, which the user may have overruled."""
 
 
 class Sample(BaseModel):

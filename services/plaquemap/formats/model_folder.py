@@ -4,14 +4,15 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from plaquemap.core.errors import InputError
+from plaquemap.core.errors import InputChangedError, InputError
 from plaquemap.core.model import Model, ModelCard
 
 CARD_FILE, NETWORK_FILE, WEIGHTS_FILE = "model.json", "network.onnx", "weights.safetensors"
 DEFAULT_MODEL = Path(__file__).parent.parent / "segmentation" / "default_model"
 
 
-def load_model(name_or_path: str | Path) -> Model:
+def load_model(name_or_path: str | Path, sha256: str | None = None) -> Model:
+    """With `sha256`, only the model of that hash will do."""
     folder = DEFAULT_MODEL if name_or_path == "default" else Path(name_or_path)
     if not ((folder / CARD_FILE).is_file() and (folder / NETWORK_FILE).is_file()):
         raise InputError(
@@ -27,4 +28,7 @@ def load_model(name_or_path: str | Path) -> Model:
             f"{folder / CARD_FILE} is not a model card ({place}: {problem['msg']}). "
             "Restore the card that came with the model, or upgrade plaquemap."
         ) from None
-    return Model(card, (folder / NETWORK_FILE).read_bytes())
+    model = Model(card, (folder / NETWORK_FILE).read_bytes())
+    if sha256 and model.sha256 != sha256:
+        raise InputChangedError(f"The model {name_or_path}")
+    return model

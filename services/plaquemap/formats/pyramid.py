@@ -13,7 +13,7 @@ import tensorstore
 from plaquemap.core.errors import InputError
 from plaquemap.core.geometry import Box, Grid, Shape, triple
 from plaquemap.formats.layout import BOX_LEVELS, SHARD, level_count
-from plaquemap.store.folder import FolderStore
+from plaquemap.store.base import Store
 
 _CHUNK = (32, 64, 64)
 _BYTES = {"name": "bytes", "configuration": {"endian": "little"}}
@@ -29,7 +29,7 @@ _CONTEXT = {"data_copy_concurrency": {"limit": 1}, "file_io_concurrency": {"limi
 class Pyramid:
     """One channel. Level n has voxels 2**n times those of level 0."""
 
-    def __init__(self, store: FolderStore, prefix: str, channel: int | None = None) -> None:
+    def __init__(self, store: Store, prefix: str, channel: int | None = None) -> None:
         self._store, self._prefix, self._channel = store, prefix, channel
         self._levels: dict[int, Any] = {}
 
@@ -65,9 +65,7 @@ class Pyramid:
         return self._levels[level]
 
 
-def create_image(
-    store: FolderStore, prefix: str, grid: Grid, dtype: str, markers: Sequence[str]
-) -> None:
+def create_image(store: Store, prefix: str, grid: Grid, dtype: str, markers: Sequence[str]) -> None:
     """An empty image, with a channel axis if there are several markers."""
     channels = [len(markers)] if len(markers) > 1 else []
     chunks = [(16, 64, 128), (16, 128, 128), (8, 128, 128)]
@@ -76,7 +74,7 @@ def create_image(
 
 
 def create_labels(
-    store: FolderStore, prefix: str, grid: Grid, block_shape: Shape, tile_shape: Shape
+    store: Store, prefix: str, grid: Grid, block_shape: Shape, tile_shape: Shape
 ) -> None:
     """Empty labels whose shards are the blocks, so that each has one writer."""
     chunks = [triple(n // part for n in tile_shape) for part in (2, 2, 4)]
@@ -86,7 +84,7 @@ def create_labels(
     _write_group(store, prefix, multiscales=[_multiscale(grid, [], name)], **described)
 
 
-def list_labels(store: FolderStore, prefix: str, names: Sequence[str]) -> None:
+def list_labels(store: Store, prefix: str, names: Sequence[str]) -> None:
     _write_group(store, prefix, labels=list(names))
 
 
@@ -95,7 +93,7 @@ def _shard(first: Shape, level: int) -> Shape:
 
 
 def _create_levels(
-    store: FolderStore,
+    store: Store,
     prefix: str,
     grid: Grid,
     dtype: str,
@@ -141,13 +139,13 @@ def _multiscale(grid: Grid, channels: list[int], name: str) -> dict[str, Any]:
     }
 
 
-def _write_group(store: FolderStore, prefix: str, **ome: Any) -> None:
+def _write_group(store: Store, prefix: str, **ome: Any) -> None:
     attributes = {"ome": {"version": "0.5", **ome}}
     group = {"zarr_format": 3, "node_type": "group", "attributes": attributes}
     store.write(f"{prefix}/zarr.json", json.dumps(group, indent=1).encode())
 
 
-def _open(store: FolderStore, prefix: str, **options: Any) -> Any:
+def _open(store: Store, prefix: str, **options: Any) -> Any:
     spec = {"driver": "zarr3", "kvstore": store.kvstore(prefix), "context": _CONTEXT, **options}
     with _plain_errors(prefix):
         return tensorstore.open(spec).result()

@@ -13,7 +13,7 @@ from plaquemap.formats.images import open_image
 from plaquemap.formats.images.reader import naming_damage
 from plaquemap.formats.nifti_writer import write_nifti
 from plaquemap.registration.quality import Quality
-from plaquemap.store.folder import FolderStore
+from plaquemap.store.base import Store
 
 OVERLAY, QUALITY, SPACES = "overlay.png", "quality.json", "spaces.json"
 _TRANSFORMS, _ANNOTATION, _HEMISPHERES = "transforms.npz", "annotation.nii.gz", "hemispheres.nii.gz"
@@ -49,7 +49,7 @@ class Spaces(BaseModel):
 
 
 def write_verdict(
-    store: FolderStore, prefix: str, overlay_png: bytes, quality: Quality, problem: str | None
+    store: Store, prefix: str, overlay_png: bytes, quality: Quality, problem: str | None
 ) -> None:
     """Write the picture and the figures, which is all that a failed fit leaves."""
     figures = {"passed": problem is None, "problem": problem} | dataclasses.asdict(quality)
@@ -57,15 +57,13 @@ def write_verdict(
     store.write(_key(prefix, QUALITY), json.dumps(figures, indent=1).encode())
 
 
-def clear_fit(store: FolderStore, prefix: str) -> None:
+def clear_fit(store: Store, prefix: str) -> None:
     """Remove an earlier registration, so that none of it can pass for part of the next."""
     for name in reversed(REGISTRATION_FILES):
         store.delete(_key(prefix, name))
 
 
-def write_fit(
-    store: FolderStore, prefix: str, result: Alignment | CarriedAtlas, spaces: Spaces
-) -> None:
+def write_fit(store: Store, prefix: str, result: Alignment | CarriedAtlas, spaces: Spaces) -> None:
     alignment = result.alignment if isinstance(result, CarriedAtlas) else result
     arrays: dict[str, Any] = {}
     for way, mapping in vars(alignment).items():
@@ -82,12 +80,12 @@ def write_fit(
     store.write(_key(prefix, SPACES), spaces.model_dump_json(indent=1).encode())
 
 
-def read_spaces(store: FolderStore, prefix: str) -> Spaces:
+def read_spaces(store: Store, prefix: str) -> Spaces:
     with store.reading(_key(prefix, SPACES)) as path, naming_damage(path):
         return Spaces.model_validate_json(path.read_bytes())
 
 
-def read_alignment(store: FolderStore, prefix: str) -> Alignment:
+def read_alignment(store: Store, prefix: str) -> Alignment:
     def mapping(way: str) -> Mapping:
         field = arrays[f"{way}_displacement_um"]
         voxel_um, origin_um = (
@@ -101,7 +99,7 @@ def read_alignment(store: FolderStore, prefix: str) -> Alignment:
         return Alignment(mapping("to_target"), mapping("to_sample"))
 
 
-def read_carried_atlas(store: FolderStore, prefix: str) -> CarriedAtlas:
+def read_carried_atlas(store: Store, prefix: str) -> CarriedAtlas:
     sample = read_spaces(store, prefix).sample
 
     def read(name: str) -> np.ndarray:

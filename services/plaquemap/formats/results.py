@@ -10,12 +10,12 @@ from pyarrow import csv, parquet
 from plaquemap.core.geometry import Volume
 from plaquemap.core.quantities import Quantities
 from plaquemap.formats.layout import load_key
-from plaquemap.store.folder import FolderStore
+from plaquemap.store.base import Store
 
 _FORMULA_START = r"^(\s*[=+\-@]|[\t\r])"
 
 
-def write_quantities(store: FolderStore, quantities: Quantities) -> None:
+def write_quantities(store: Store, quantities: Quantities) -> None:
     with store.writing("objects.parquet") as path:
         parquet.write_table(_to_arrow(quantities.objects), path)
     tables = {
@@ -59,7 +59,7 @@ def _to_arrow(table: pd.DataFrame) -> pa.Table:
     )
 
 
-def _write_map(store: FolderStore, key: str, volume: Volume) -> None:
+def _write_map(store: Store, key: str, volume: Volume) -> None:
     from plaquemap.formats.nifti_writer import write_nifti  # nibabel is slow to import
 
     with store.writing(key) as path:

@@ -99,8 +99,16 @@ def _open_volume(path: Path | None, channel: int | None) -> Reader:
 
 def _describe(source: Reader, grid: Grid) -> Channel:
     source.verify()
-    fingerprint = source.fingerprint()
-    return Channel(path=source.path, index=source.channel, grid=grid, fingerprint=fingerprint)
+    return Channel(
+        path=source.path,
+        index=source.channel,
+        grid=grid,
+        fingerprint=source.fingerprint(),
+        dtype=source.dtype.name,
+        read_unit=source.read_unit,
+        slow_axis=source.slow_axis,
+        stated_orientation=source.orientation,
+    )
 
 
 def _stated_voxel(source: Reader, flag: str) -> Vector:

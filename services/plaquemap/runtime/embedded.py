@@ -12,12 +12,12 @@ from plaquemap.core.messages import Task
 from plaquemap.runtime.pool import worker_pool
 from plaquemap.runtime.steps import Ledger, Step
 from plaquemap.runtime.worker import perform
-from plaquemap.store.folder import FolderStore
+from plaquemap.store.base import Store
 
 _BAR = "{desc:22} {percentage:3.0f}% |{bar}| {n_fmt}/{total_fmt}, {elapsed} gone, {remaining} left"
 
 
-def run_steps(steps: Sequence[Step], store: FolderStore, workers: int, progress: bool) -> None:
+def run_steps(steps: Sequence[Step], store: Store, workers: int, progress: bool) -> None:
     """Do the steps that `Ledger.prepare` returned. Earlier ones get a free worker first."""
     ledger = Ledger(store)
     try:
@@ -69,7 +69,7 @@ class _Cursor:
             self._bar.close()
 
 
-def _drive(cursors: list[_Cursor], pool: Executor, store: FolderStore, workers: int) -> None:
+def _drive(cursors: list[_Cursor], pool: Executor, store: Store, workers: int) -> None:
     running: dict[Future[None], _Cursor] = {}
     while cursors:
         for cursor in cursors:

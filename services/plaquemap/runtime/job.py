@@ -9,7 +9,6 @@ from plaquemap.core.messages import Job
 from plaquemap.core.sample import Sample
 from plaquemap.core.settings import Settings
 from plaquemap.core.tiling import Tiling
-from plaquemap.formats.images import open_image
 from plaquemap.formats.layout import SHARD
 from plaquemap.formats.model_folder import load_model
 
@@ -25,7 +24,7 @@ def define_job(sample: Sample, settings: Settings) -> Job:
             f"The sample is {size} mm, and more than 140 cm³ cannot be analysed at once. "
             "Check that --voxel-size is in µm, or run it in parts."
         )
-    dtype = np.result_type(*(open_image(c.path, c.index).dtype for c in sample.markers.values()))
+    dtype = np.result_type(*(channel.dtype for channel in sample.markers.values()))
     return Job(
         sample=sample,
         settings=settings,
@@ -33,8 +32,22 @@ def define_job(sample: Sample, settings: Settings) -> Job:
         dtype="float32" if dtype.kind == "f" or dtype.itemsize > 4 else dtype.name,
         block_shape=Tiling.of(grid.shape).block_shape(settings.block_size),
         model_sha256=model.sha256,
+        atlas_fingerprint=_checked_atlas(settings),
         notes=tuple(_notes(sample.grid, grid)),
     )
+
+
+def _checked_atlas(settings: Settings) -> str | None:
+    """A mistyped name must not surface hours later, or cost the results of an earlier run."""
+    if not settings.atlas:
+        return None
+    # Slow to import, and not needed without an atlas.
+    from plaquemap.formats.atlases import atlas_fingerprint, load_atlas
+    from plaquemap.measurement.region_tree import resolve_regions
+
+    fingerprint = atlas_fingerprint(settings.atlas)
+    resolve_regions(load_atlas(settings.atlas, fingerprint), settings.exclude_regions)
+    return fingerprint
 
 
 def _notes(raw: Grid, working: Grid) -> list[str]:

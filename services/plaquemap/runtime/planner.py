@@ -8,7 +8,6 @@ from plaquemap.core.messages import Action, Job, Task
 from plaquemap.core.sample import Channel
 from plaquemap.core.sharding import reading_shape
 from plaquemap.formats import layout
-from plaquemap.formats.images import open_image
 from plaquemap.runtime.steps import Phase, Step
 
 # Raise one when a change to that algorithm alters its results, so that old ones are redone.
@@ -80,11 +79,9 @@ def _tissue(job: Job, anatomy: Step) -> Step:
 
 def _registration(job: Job, anatomy: Step, tissue: Step) -> Step:
     # Slow to import, and not needed without an atlas.
-    from plaquemap.formats.atlases import atlas_fingerprint
     from plaquemap.formats.registration_folder import REGISTRATION_FILES
 
-    assert job.settings.atlas
-    atlas = atlas_fingerprint(job.settings.atlas)
+    atlas = job.atlas_fingerprint
     depends_on = [_VERSIONS["registration"], atlas, job.sample.orientation, job.settings.hemisphere]
     outputs = [f"{layout.REGISTRATION}/{name}" for name in REGISTRATION_FILES]
     step = Step("registration", depends_on, [anatomy, tissue], outputs)
@@ -127,5 +124,5 @@ def _identity(channel: Channel) -> list[Any]:
 
 
 def _reading_boxes(channel: Channel, grid: Grid, unit: Shape) -> list[Box]:
-    shape = reading_shape(open_image(channel.path, channel.index), channel.grid, grid, unit)
+    shape = reading_shape(channel, grid, unit)
     return list(Box.of(grid.shape).split(shape))

@@ -16,7 +16,7 @@ from pydantic_core import to_json
 
 from plaquemap.core.errors import InputError
 from plaquemap.core.messages import Task
-from plaquemap.store.folder import FolderStore
+from plaquemap.store.base import Store
 from plaquemap.store.ownership import WORK
 
 _STEPS = f"{WORK}/steps"
@@ -51,7 +51,7 @@ def receipt_key(task: Task) -> str:
 
 
 class Ledger:
-    def __init__(self, store: FolderStore) -> None:
+    def __init__(self, store: Store) -> None:
         self._store = store
 
     def unfinished(self, steps: Sequence[Step]) -> list[Step]:

@@ -7,10 +7,10 @@ from pydantic_core import to_json
 
 from plaquemap.core.messages import Task
 from plaquemap.runtime.steps import receipt_key
-from plaquemap.store.folder import FolderStore
+from plaquemap.store.base import Store
 
 
-def perform(task: Task, store: FolderStore) -> None:
+def perform(task: Task, store: Store) -> None:
     """Run the task's stage, which is only now imported, and write the receipt last."""
     started = time.perf_counter()
     stage, function = task.action.split(".")

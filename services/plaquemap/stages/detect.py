@@ -4,7 +4,6 @@ import functools
 
 import numpy as np
 
-from plaquemap.core.errors import InputError
 from plaquemap.core.geometry import Shape
 from plaquemap.core.messages import Task
 from plaquemap.formats import layout
@@ -14,10 +13,10 @@ from plaquemap.segmentation.foreground import find_foreground
 from plaquemap.segmentation.fragments import find_fragments
 from plaquemap.segmentation.normalisation import Background
 from plaquemap.segmentation.runtimes import Runtime, start_runtime
-from plaquemap.store.folder import FolderStore
+from plaquemap.store.base import Store
 
 
-def detect_block(task: Task, store: FolderStore) -> str:
+def detect_block(task: Task, store: Store) -> str:
     """Returns the name of the runtime, for the receipt."""
     job, block, tiling = task.job, task.region, task.job.tiling
     survey = _survey(store, f"{task.scratch}/survey.npz")
@@ -40,13 +39,10 @@ def detect_block(task: Task, store: FolderStore) -> str:
 
 
 @functools.lru_cache(maxsize=1)
-def _survey(store: FolderStore, key: str) -> dict[str, np.ndarray]:
+def _survey(store: Store, key: str) -> dict[str, np.ndarray]:
     return store.read_arrays(key)
 
 
 @functools.lru_cache(maxsize=1)
 def _runtime(name: str, sha256: str, window: Shape, exact: bool) -> Runtime:
-    model = load_model(name)
-    if model.sha256 != sha256:
-        raise InputError(f"The model {name} changed during the run. Give the same command again.")
-    return start_runtime(model.network, window, exact)
+    return start_runtime(load_model(name, sha256).network, window, exact)

@@ -1,6 +1,5 @@
 """Ingest: read the raw data once, for the working image, the overview and the background."""
 
-import functools
 from collections.abc import Iterator
 
 import numpy as np
@@ -8,17 +7,15 @@ import numpy as np
 from plaquemap.core.geometry import Box, Grid, triple
 from plaquemap.core.messages import Task
 from plaquemap.core.resampling import coarsen, read_resampled, stream_resampled
-from plaquemap.core.sample import Channel
 from plaquemap.core.sharding import cut_shards, to_dtype
-from plaquemap.core.source import ImageSource
 from plaquemap.formats import layout
-from plaquemap.formats.images import open_image
+from plaquemap.formats.images.channels import confirm_unchanged, open_channel
 from plaquemap.formats.pyramid import Pyramid, create_image, list_labels
 from plaquemap.segmentation.normalisation import PATCH, measure_patches
-from plaquemap.store.folder import FolderStore
+from plaquemap.store.base import Store
 
 
-def lay_out(task: Task, store: FolderStore) -> None:
+def lay_out(task: Task, store: Store) -> None:
     markers = list(task.job.sample.markers)
     create_image(store, _prefix(task), _grid(task), task.job.dtype, markers)
     if not task.full_resolution:
@@ -26,7 +23,7 @@ def lay_out(task: Task, store: FolderStore) -> None:
         list_labels(store, layout.LABELS, names)
 
 
-def copy_box(task: Task, store: FolderStore) -> None:
+def copy_box(task: Task, store: Store) -> None:
     job, box, pyramid = task.job, task.region, _pyramid(task, store)
     factors = _survey_factors(task)
     survey = {name: np.empty(box.coarsened(n).shape, np.float32) for name, n in factors.items()}
@@ -44,26 +41,31 @@ def copy_box(task: Task, store: FolderStore) -> None:
     store.write_arrays(task.part("survey"), survey | {"start": box.start})
 
 
-def finish(task: Task, store: FolderStore) -> None:
+def finish(task: Task, store: Store) -> None:
+    confirm_unchanged(task.job.sample.markers[task.marker])
     _pyramid(task, store).finish(_grid(task), lambda data: to_dtype(coarsen(data, 2), data.dtype))
     _gather(task, store, _grid(task), _survey_factors(task))
 
 
-def shrink_reference(task: Task, store: FolderStore) -> None:
+def shrink_reference(task: Task, store: Store) -> None:
     """The reference is only needed as an overview. The task's box lies on that grid."""
     reference = task.job.sample.reference
     assert reference is not None
-    overview = read_resampled(_open(reference), reference.grid, task.job.overview, task.region)
+    overview = read_resampled(
+        open_channel(reference), reference.grid, task.job.overview, task.region
+    )
     store.write_arrays(task.part("survey"), {"overview": overview, "start": task.region.start})
 
 
-def finish_reference(task: Task, store: FolderStore) -> None:
+def finish_reference(task: Task, store: Store) -> None:
+    assert task.job.sample.reference is not None
+    confirm_unchanged(task.job.sample.reference)
     _gather(task, store, task.job.overview, {"overview": 1})
 
 
-def _shards(task: Task, store: FolderStore) -> Iterator[tuple[Box, np.ndarray]]:
+def _shards(task: Task, store: Store) -> Iterator[tuple[Box, np.ndarray]]:
     channel = task.job.sample.markers[task.marker]
-    source, dtype = _open(channel), np.dtype(task.job.dtype)
+    source, dtype = open_channel(channel), np.dtype(task.job.dtype)
     planes = stream_resampled(source, channel.grid, _grid(task), task.region)
     return cut_shards(
         planes, source.slow_axis, task.region, layout.SHARD, dtype, store.temporary_file
@@ -80,7 +82,7 @@ def _survey_factors(task: Task) -> dict[str, int]:
     return {"level": PATCH, "noise": PATCH, "overview": task.job.overview_factor}
 
 
-def _gather(task: Task, store: FolderStore, grid: Grid, factors: dict[str, int]) -> None:
+def _gather(task: Task, store: Store, grid: Grid, factors: dict[str, int]) -> None:
     whole = {name: np.empty(grid.coarsened(n).shape, np.float32) for name, n in factors.items()}
     for key in store.names(f"{task.scratch}/survey"):
         part = store.read_arrays(f"{task.scratch}/survey/{key}")
@@ -90,12 +92,7 @@ def _gather(task: Task, store: FolderStore, grid: Grid, factors: dict[str, int])
     store.write_arrays(f"{task.folder}/survey.npz", whole)
 
 
-@functools.lru_cache(maxsize=1)
-def _open(channel: Channel) -> ImageSource:
-    return open_image(channel.path, channel.index)
-
-
-def _pyramid(task: Task, store: FolderStore) -> Pyramid:
+def _pyramid(task: Task, store: Store) -> Pyramid:
     channel = layout.channel_of(task.marker, list(task.job.sample.markers))
     return Pyramid(store, _prefix(task), channel)
 

@@ -12,12 +12,12 @@ from plaquemap.formats.pyramid import Pyramid, create_labels
 from plaquemap.measurement.sums import add_blocks, sum_block
 from plaquemap.segmentation.merging import BlockPlan, Merger, assign_ids
 from plaquemap.segmentation.tissue import near_tissue
-from plaquemap.store.folder import FolderStore
+from plaquemap.store.base import Store
 
 _VOXEL_COLUMNS = ("index", "score", "intensity", "mask_of_voxel", "core_of_voxel")
 
 
-def merge(task: Task, store: FolderStore) -> None:
+def merge(task: Task, store: Store) -> None:
     job, blocks = task.job, task.job.blocks
     tissue = store.read_arrays(f"{task.inputs['tissue']}/tissue.npz")["tissue"]
 
@@ -25,13 +25,14 @@ def merge(task: Task, store: FolderStore) -> None:
         return store.read_arrays(task.part("detected", block), name)[name]
 
     in_tissue = functools.partial(near_tissue, tissue, job.overview_factor)
-    merger = Merger(blocks, read, load_model(job.settings.model).card, in_tissue)
+    card = load_model(job.settings.model, job.model_sha256).card
+    merger = Merger(blocks, read, card, in_tissue)
     for number, block in enumerate(blocks):
         store.write_arrays(task.part("plans", block), vars(merger.plan(number)))
     create_labels(store, _prefix(task), job.grid, job.block_shape, job.tiling.core)
 
 
-def label_block(task: Task, store: FolderStore) -> None:
+def label_block(task: Task, store: Store) -> None:
     job, block = task.job, task.region
     voxels = store.read_arrays(task.part("detected"), *_VOXEL_COLUMNS)
     plan = BlockPlan(**store.read_arrays(task.part("plans")))
@@ -48,7 +49,7 @@ def label_block(task: Task, store: FolderStore) -> None:
     store.write_arrays(task.part("sums"), sums)
 
 
-def finish(task: Task, store: FolderStore) -> None:
+def finish(task: Task, store: Store) -> None:
     Pyramid(store, _prefix(task)).finish(task.job.grid, _halve)
     totals = add_blocks(store.read_arrays(task.part("sums", block)) for block in task.job.blocks)
     store.write_arrays(f"{task.folder}/totals.npz", totals)

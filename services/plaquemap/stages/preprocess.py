@@ -6,10 +6,10 @@ from plaquemap.core.messages import Task
 from plaquemap.core.resampling import coarsen
 from plaquemap.segmentation import normalisation
 from plaquemap.segmentation.tissue import find_tissue, tiles_with_tissue
-from plaquemap.store.folder import FolderStore
+from plaquemap.store.base import Store
 
 
-def outline_tissue(task: Task, store: FolderStore) -> None:
+def outline_tissue(task: Task, store: Store) -> None:
     image = store.read_arrays(f"{task.inputs['anatomy']}/survey.npz", "overview")["overview"]
     if task.job.settings.tissue == "all":
         tissue = np.ones(image.shape, bool)
@@ -18,7 +18,7 @@ def outline_tissue(task: Task, store: FolderStore) -> None:
     store.write_arrays(f"{task.folder}/tissue.npz", {"tissue": tissue})
 
 
-def survey(task: Task, store: FolderStore) -> None:
+def survey(task: Task, store: Store) -> None:
     job = task.job
     tissue = store.read_arrays(f"{task.inputs['tissue']}/tissue.npz")["tissue"]
     raw = store.read_arrays(f"{task.inputs['image']}/survey.npz")

@@ -10,35 +10,35 @@ from plaquemap.core.warping import pull_labels
 from plaquemap.formats import layout
 from plaquemap.formats import registration_folder as folder
 from plaquemap.formats.atlases import load_atlas
-from plaquemap.formats.images import open_image
 from plaquemap.formats.registration_folder import Space, Spaces
 from plaquemap.registration.atlas import register_to_atlas
 from plaquemap.registration.brain import brightness_bands
 from plaquemap.registration.fit import register_images
 from plaquemap.registration.quality import Quality
 from plaquemap.report.overlay import draw_overlay
-from plaquemap.store.folder import FolderStore
+from plaquemap.store.base import Store
 
 
-def register_sample(task: Task, store: FolderStore) -> None:
+def register_sample(task: Task, store: Store) -> None:
     job, orientation = task.job, task.job.sample.orientation
     assert job.settings.atlas
     overview = store.read_arrays(f"{task.inputs['anatomy']}/survey.npz", "overview")["overview"]
     tissue = store.read_arrays(f"{task.inputs['tissue']}/tissue.npz")["tissue"]
-    image, atlas = Volume(overview, job.overview, orientation), load_atlas(job.settings.atlas)
+    image = Volume(overview, job.overview, orientation)
+    atlas = load_atlas(job.settings.atlas, job.atlas_fingerprint)
     marker = next(iter(job.sample.markers.values()))
     space = Space(
         grid=job.overview,
         orientation=orientation,
         file_grid=job.sample.grid,
-        file_orientation=open_image(marker.path, marker.index).orientation,
+        file_orientation=marker.stated_orientation,
     )
     side = job.settings.hemisphere
     align_with_atlas(store, layout.REGISTRATION, image, tissue, atlas, side, 1, space)
 
 
 def align_with_atlas(
-    store: FolderStore,
+    store: Store,
     prefix: str,
     image: Volume,
     tissue: np.ndarray,
@@ -62,7 +62,7 @@ def align_with_atlas(
 
 
 def align_with_image(
-    store: FolderStore,
+    store: Store,
     prefix: str,
     image: Volume,
     tissue: np.ndarray,
@@ -80,7 +80,7 @@ def align_with_image(
 
 
 def _judge(
-    store: FolderStore,
+    store: Store,
     prefix: str,
     image: Volume,
     tissue: np.ndarray,

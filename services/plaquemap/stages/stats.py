@@ -12,10 +12,10 @@ from plaquemap.formats.results import write_quantities
 from plaquemap.measurement.objects import imaged_tissue, measure_objects
 from plaquemap.measurement.quantify import quantify
 from plaquemap.report.page import render_report
-from plaquemap.store.folder import FolderStore
+from plaquemap.store.base import Store
 
 
-def quantify_sample(task: Task, store: FolderStore) -> str:
+def quantify_sample(task: Task, store: Store) -> str:
     """Returns the totals in words, for the receipt."""
     job, markers = task.job, list(task.job.sample.markers)
     findings = [
@@ -33,7 +33,7 @@ def quantify_sample(task: Task, store: FolderStore) -> str:
         from plaquemap.formats.atlases import load_atlas
         from plaquemap.formats.registration_folder import read_carried_atlas
 
-        atlas = load_atlas(job.settings.atlas)
+        atlas = load_atlas(job.settings.atlas, job.atlas_fingerprint)
         carried = read_carried_atlas(store, layout.REGISTRATION)
         overlay = store.read(f"{layout.REGISTRATION}/overlay.png")
     quantities = quantify(findings, tissue, atlas, carried, job.settings.exclude_regions)

@@ -12,7 +12,7 @@ from natsort import natsorted
 from pydantic import AfterValidator, BaseModel, Field, ValidationError
 
 from plaquemap.core.atlas import ATLAS_ORIENTATION, LEFT, RIGHT, Atlas, Structure
-from plaquemap.core.errors import InputError
+from plaquemap.core.errors import InputChangedError, InputError
 from plaquemap.core.files import atomic_path
 from plaquemap.core.geometry import Grid, Shape, Volume
 from plaquemap.core.orientation import (
@@ -51,9 +51,19 @@ class _Manifest(BaseModel):
     terminology: _Part
 
 
-def load_atlas(name_or_dir: str) -> Atlas:
-    """Read an atlas. A BrainGlobe name is downloaded the first time; a folder never is."""
+def load_atlas(name_or_dir: str, fingerprint: str | None = None) -> Atlas:
+    """Read an atlas. A BrainGlobe name is downloaded the first time; a folder never is.
+
+    With a `fingerprint`, only the atlas that had it will do.
+    """
     index = _locate(name_or_dir)
+    atlas = _read_atlas(index)
+    if fingerprint and _fingerprint(index) != fingerprint:
+        raise InputChangedError(f"The atlas {name_or_dir}")
+    return atlas
+
+
+def _read_atlas(index: Path) -> Atlas:
     metadata, parts = _read_json(index, _Metadata), _parts(index)
     structures = read_structures(parts["structures"])
     annotation = _read_array(parts["annotation"], metadata)
@@ -82,7 +92,10 @@ def load_atlas(name_or_dir: str) -> Atlas:
 
 def atlas_fingerprint(name_or_dir: str) -> str:
     """Changes when a file of the atlas does. No voxels are read."""
-    index = _locate(name_or_dir)
+    return _fingerprint(_locate(name_or_dir))
+
+
+def _fingerprint(index: Path) -> str:
     digest = hashlib.sha256(index.read_bytes())
     for part in _parts(index).values():
         for file in sorted([part, *part.rglob("*")]):

@@ -10,8 +10,9 @@ from pathlib import Path
 
 import numpy as np
 
-from plaquemap.core.errors import InputError
+from plaquemap.core.errors import InputError, OutageError
 from plaquemap.core.geometry import Box, Shape, Vector
+from plaquemap.core.places import Place
 
 MAX_UNIT_BYTES = 2**31
 
@@ -28,6 +29,8 @@ class Reader(ABC):
     channel: int
     channels: int
     format: str
+    pinned: bool = False
+    """Whether a read fails, once its file is no longer the one that `fingerprint` covers."""
 
     def __init__(self, path: Path, channel: int | None) -> None:
         self.path = path
@@ -106,11 +109,11 @@ class Reader(ABC):
 
 
 @contextmanager
-def naming_damage(path: Path) -> Iterator[None]:
+def naming_damage(path: Place) -> Iterator[None]:
     """Turn whatever a format's library raises on a bad file into an InputError that names it."""
     try:
         yield
-    except (InputError, MemoryError):
+    except (InputError, OutageError, MemoryError):
         raise
     except (FileNotFoundError, PermissionError) as error:
         raise InputError(
@@ -122,7 +125,7 @@ def naming_damage(path: Path) -> Iterator[None]:
         raise damaged(path, f"{type(error).__name__}: {error!s:.200}") from error
 
 
-def damaged(path: Path, evidence: str) -> InputError:
+def damaged(path: Place, evidence: str) -> InputError:
     return InputError(f"{path} is truncated or damaged ({evidence}). Copy or export it again.")
 
 

@@ -1,0 +1,102 @@
+"""Where a file is: on a disk, or in a bucket."""
+
+import os
+import re
+from dataclasses import dataclass, replace
+from pathlib import Path, PurePosixPath
+from typing import Annotated, Any, Self
+
+from pydantic import PlainSerializer, PlainValidator, WithJsonSchema
+
+from plaquemap.core.errors import InputError
+
+SCHEME = "s3://"
+
+
+@dataclass(frozen=True)
+class BucketPath:
+    """An object or a prefix. As in the `aws` command, the key is plain text with no escapes."""
+
+    bucket: str
+    key: str = ""
+    """With no slash at either end."""
+
+    def __str__(self) -> str:
+        return f"{SCHEME}{self.bucket}/{self.key}".removesuffix("/")
+
+    def __truediv__(self, relative: str | Path) -> Self:
+        """Leaves out `.` and follows `..`, since a bucket has no links."""
+        parts: list[str] = []
+        for part in f"{self.key}/{relative}".split("/"):
+            if part == "..":
+                del parts[-1:]
+            elif part not in ("", "."):
+                parts.append(part)
+        return replace(self, key="/".join(parts))
+
+    @property
+    def name(self) -> str:
+        return self.key.rpartition("/")[2] or self.bucket
+
+    @property
+    def suffix(self) -> str:
+        return PurePosixPath(self.key).suffix
+
+    @property
+    def parent(self) -> Self:
+        return self / ".."
+
+    def with_name(self, name: str) -> Self:
+        return self.parent / name
+
+    def absolute(self) -> Self:
+        return self
+
+    def resolve(self) -> Self:
+        return self
+
+    def is_relative_to(self, other: object) -> bool:
+        return isinstance(other, BucketPath) and f"{self}/".startswith(f"{other}/")
+
+
+Place = Path | BucketPath
+PlaceLike = str | os.PathLike[str] | BucketPath
+
+
+def parse_place(given: PlaceLike) -> Place:
+    """Text that starts with s3:// is in a bucket, and anything else is on a disk."""
+    if isinstance(given, BucketPath):
+        return BucketPath(given.bucket, given.key)
+    text = os.fspath(given)
+    # Path("s3://a") keeps only one of the slashes.
+    found = re.fullmatch(r"s3:/+([^/]*)(.*)", text, re.IGNORECASE | re.DOTALL)
+    if not found:
+        return Path(text)
+    if not re.fullmatch(r"[a-z0-9][a-z0-9.-]{1,61}[a-z0-9]", found[1]) or ".." in found[1]:
+        raise InputError(
+            f"{text!r:.200} names no bucket. Write s3://BUCKET/PATH, where BUCKET is 3 to 63 of "
+            "a-z, 0-9, dots and hyphens."
+        )
+    return BucketPath(found[1]) / found[2]
+
+
+def lies_in(inner: Place, outer: Place) -> bool:
+    """Whether `inner` is `outer` or under it, with links followed."""
+    if isinstance(inner, BucketPath):
+        return inner.is_relative_to(outer)
+    return isinstance(outer, Path) and inner.resolve().is_relative_to(outer.resolve())
+
+
+def _validate(given: Any) -> Place:
+    if not isinstance(given, str | os.PathLike | BucketPath):
+        raise ValueError("give a path")
+    return parse_place(given)
+
+
+PlaceField = Annotated[
+    Place,
+    PlainValidator(_validate),
+    PlainSerializer(str, when_used="json"),
+    WithJsonSchema({"type": "string", "description": "A path, or s3://BUCKET/KEY"}),
+]
+"""A `Place` in a pydantic model, which is text in JSON."""
