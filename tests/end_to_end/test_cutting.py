@@ -12,7 +12,7 @@ from scipy import ndimage
 import plaquemap
 from benchmarks.accuracy import MODEL_UM, detect, planted
 from benchmarks.phantoms import make_phantom
-from plaquemap.runtime import planner
+from plaquemap.runtime.steps import Tasks
 from tests.end_to_end.outputs import read_labels, read_level, same_result
 
 
@@ -26,8 +26,8 @@ def test_blocks_and_workers_change_nothing(stack, finished, tmp_path, block, wor
 
 
 def test_the_order_of_tasks_changes_nothing(stack, finished, tmp_path, monkeypatch):
-    in_order = planner.Phase
-    monkeypatch.setattr(planner, "Phase", lambda title, tasks: in_order(title, tasks[::-1]))
+    in_order = Tasks.boxes
+    monkeypatch.setattr(Tasks, "boxes", lambda tasks: reversed(list(in_order(tasks))))
     plaquemap.run(stack, tmp_path, voxel_size=MODEL_UM, block_size=(1, 1, 1), workers=1)
     assert same_result(tmp_path, finished.out)
 

@@ -1,10 +1,12 @@
 """What a stage is told. Messages name objects in the store and carry no pixels."""
 
+import math
+from dataclasses import dataclass
 from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
 
-from plaquemap.core.geometry import Box, Grid, Shape
+from plaquemap.core.geometry import Box, Grid, Shape, ceil_div, triple
 from plaquemap.core.levels import overview_level
 from plaquemap.core.sample import Sample
 from plaquemap.core.settings import Settings
@@ -26,6 +28,31 @@ Action = Literal[
     "stats.quantify_sample",
 ]
 """A stage's module and function."""
+
+
+@dataclass(frozen=True)
+class Cut:
+    """The boxes that `Box.split` cuts a volume into, by number and without making them all."""
+
+    shape: Shape
+    unit: Shape
+
+    def __len__(self) -> int:
+        return math.prod(ceil_div(self.shape, self.unit))
+
+    def box(self, number: int) -> Box:
+        _, rows, columns = ceil_div(self.shape, self.unit)
+        place = number // (rows * columns), number // columns % rows, number % columns
+        return self._from(triple(n * side for n, side in zip(place, self.unit, strict=True)))
+
+    def __contains__(self, box: Box) -> bool:
+        axes = zip(box.start, self.unit, self.shape, strict=True)
+        on_lattice = all(first in range(0, end, side) for first, side, end in axes)
+        return on_lattice and box == self._from(box.start)
+
+    def _from(self, start: Shape) -> Box:
+        axes = zip(start, self.unit, self.shape, strict=True)
+        return Box(start, triple(min(first + side, end) for first, side, end in axes))
 
 
 class Job(BaseModel):
@@ -55,6 +82,10 @@ class Job(BaseModel):
     @property
     def overview(self) -> Grid:
         return self.grid.coarsened(self.overview_factor)
+
+    @property
+    def cut(self) -> Cut:
+        return Cut(self.grid.shape, self.block_shape)
 
     @property
     def blocks(self) -> list[Box]:

@@ -9,6 +9,15 @@ FORMAT_VERSION = 1
 IMAGE, FULL_IMAGE = "image.ome.zarr", "image_full.ome.zarr"
 LABELS = f"{IMAGE}/labels"
 REGISTRATION = "registration"
+REGISTRATION_FILES = (
+    "overlay.png",
+    "quality.json",
+    "transforms.npz",
+    "annotation.nii.gz",
+    "hemispheres.nii.gz",
+    "spaces.json",
+)
+"""In the order of writing: a folder with the last is whole, and passed the quality gate."""
 REPORT, RUN_RECORD = "report.html", "run.json"
 
 SHARD = (32, 512, 512)

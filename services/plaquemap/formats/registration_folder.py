@@ -11,14 +11,12 @@ from plaquemap.core.alignment import Alignment, CarriedAtlas, Mapping
 from plaquemap.core.geometry import Box, Grid, Volume, triple
 from plaquemap.formats.images import open_image
 from plaquemap.formats.images.reader import naming_damage
+from plaquemap.formats.layout import REGISTRATION_FILES
 from plaquemap.formats.nifti_writer import write_nifti
 from plaquemap.registration.quality import Quality
 from plaquemap.store.base import Store
 
-OVERLAY, QUALITY, SPACES = "overlay.png", "quality.json", "spaces.json"
-_TRANSFORMS, _ANNOTATION, _HEMISPHERES = "transforms.npz", "annotation.nii.gz", "hemispheres.nii.gz"
-REGISTRATION_FILES = (OVERLAY, QUALITY, _TRANSFORMS, _ANNOTATION, _HEMISPHERES, SPACES)
-"""In the order of writing: a folder with `SPACES` is whole, and passed the quality gate."""
+OVERLAY, QUALITY, _TRANSFORMS, _ANNOTATION, _HEMISPHERES, SPACES = REGISTRATION_FILES
 
 
 class Space(BaseModel):

@@ -1,14 +1,13 @@
 """The steps that take one sample from raw files to tables, and what each one depends on."""
 
-from collections.abc import Sequence
 from typing import Any
 
-from plaquemap.core.geometry import Box, Grid, Shape
-from plaquemap.core.messages import Action, Job, Task
+from plaquemap.core.geometry import Grid, Shape
+from plaquemap.core.messages import Action, Cut, Job, Task
 from plaquemap.core.sample import Channel
 from plaquemap.core.sharding import reading_shape
 from plaquemap.formats import layout
-from plaquemap.runtime.steps import Phase, Step
+from plaquemap.runtime.steps import Phase, Step, Tasks
 
 # Raise one when a change to that algorithm alters its results, so that old ones are redone.
 _VERSIONS = {"image": 1, "tissue": 1, "registration": 1, "objects": 1, "stats": 1}
@@ -39,8 +38,8 @@ class _Builder:
         self.step = step
         self._common = {"job": job, "folder": step.folder, "inputs": inputs, **common}
 
-    def then(self, title: str, action: Action, boxes: Sequence[Box | None] = (None,)) -> "_Builder":
-        tasks = [Task(action=action, box=box, **self._common) for box in boxes]
+    def then(self, title: str, action: Action, cut: Cut | None = None) -> "_Builder":
+        tasks = Tasks(Task(action=action, **self._common), cut)
         self.step.phases.append(Phase(title, tasks))
         return self
 
@@ -78,12 +77,9 @@ def _tissue(job: Job, anatomy: Step) -> Step:
 
 
 def _registration(job: Job, anatomy: Step, tissue: Step) -> Step:
-    # Slow to import, and not needed without an atlas.
-    from plaquemap.formats.registration_folder import REGISTRATION_FILES
-
     atlas = job.atlas_fingerprint
     depends_on = [_VERSIONS["registration"], atlas, job.sample.orientation, job.settings.hemisphere]
-    outputs = [f"{layout.REGISTRATION}/{name}" for name in REGISTRATION_FILES]
+    outputs = [f"{layout.REGISTRATION}/{name}" for name in layout.REGISTRATION_FILES]
     step = Step("registration", depends_on, [anatomy, tissue], outputs)
     builder = _Builder(job, step, {"anatomy": anatomy, "tissue": tissue})
     return builder.then("Registering", "register.register_sample").step
@@ -99,9 +95,9 @@ def _objects(job: Job, marker: str, image: Step, tissue: Step) -> Step:
     )
     builder = _Builder(job, step, {"image": image, "tissue": tissue}, marker=marker)
     builder.then("", "preprocess.survey")
-    builder.then(f"Detecting {marker}", "detect.detect_block", job.blocks)
+    builder.then(f"Detecting {marker}", "detect.detect_block", job.cut)
     builder.then("", "postprocess.merge")
-    builder.then(f"Labelling {marker}", "postprocess.label_block", job.blocks)
+    builder.then(f"Labelling {marker}", "postprocess.label_block", job.cut)
     return builder.then("", "postprocess.finish").step
 
 
@@ -123,6 +119,5 @@ def _identity(channel: Channel) -> list[Any]:
     return [channel.fingerprint, channel.index, channel.grid]
 
 
-def _reading_boxes(channel: Channel, grid: Grid, unit: Shape) -> list[Box]:
-    shape = reading_shape(channel, grid, unit)
-    return list(Box.of(grid.shape).split(shape))
+def _reading_boxes(channel: Channel, grid: Grid, unit: Shape) -> Cut:
+    return Cut(grid.shape, reading_shape(channel, grid, unit))

@@ -1,4 +1,4 @@
-"""The processes of the embedded runner."""
+"""The processes that do tasks."""
 
 import os
 import signal
@@ -23,11 +23,18 @@ def worker_pool(workers: int) -> Iterator[Executor]:
         with threadpool_limits(1):
             yield _ThisProcess()
         return
+    with child_processes(workers) as pool:
+        yield pool
+
+
+@contextmanager
+def child_processes(count: int) -> Iterator[Executor]:
+    """They are killed at the end of the `with` block, whatever they are doing."""
     # Unlike the standard pool, loky does not run the calling script again in each worker.
     from loky import ProcessPoolExecutor
 
     pool = ProcessPoolExecutor(
-        workers, initializer=_follow, initargs=(os.getpid(),), env=_ONE_THREAD | _NO_RESTARTS
+        count, initializer=_follow, initargs=(os.getpid(),), env=_ONE_THREAD | _NO_RESTARTS
     )
     try:
         yield pool

@@ -7,7 +7,7 @@ the output folder: nothing else there is ever deleted.
 
 import hashlib
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 from typing import Any
@@ -15,11 +15,35 @@ from typing import Any
 from pydantic_core import to_json
 
 from plaquemap.core.errors import InputError
-from plaquemap.core.messages import Task
+from plaquemap.core.geometry import Box
+from plaquemap.core.messages import Cut, Task
 from plaquemap.store.base import Store
 from plaquemap.store.ownership import WORK
 
 _STEPS = f"{WORK}/steps"
+
+
+@dataclass(frozen=True)
+class Tasks:
+    """One task for each box of a cut, or else a single one. Each is made when it is asked for."""
+
+    template: Task
+    cut: Cut | None = None
+
+    def __len__(self) -> int:
+        return len(self.cut) if self.cut else 1
+
+    def __iter__(self) -> Iterator[Task]:
+        return map(self.on, self.boxes())
+
+    def boxes(self) -> Iterator[Box | None]:
+        return map(self.cut.box, range(len(self))) if self.cut else iter([None])
+
+    def has(self, box: Box | None) -> bool:
+        return box in self.cut if self.cut and box else self.cut is None and box is None
+
+    def on(self, box: Box | None) -> Task:
+        return self.template.model_copy(update={"box": box})
 
 
 @dataclass
@@ -27,7 +51,7 @@ class Phase:
     """Tasks that may run in any order, once the phase before is complete."""
 
     title: str
-    tasks: list[Task]
+    tasks: Tasks
 
 
 @dataclass(eq=False)
@@ -85,11 +109,18 @@ class Ledger:
             self._store.write(f"{step.folder}/started", step.cut.encode())
         for step in steps:
             if step not in left:
-                self._store.delete(f"{step.folder}/scratch")
+                self.tidy(step)
         return left
 
     def has_receipt(self, task: Task) -> bool:
         return self._store.exists(receipt_key(task))
+
+    def receipts(self, step: Step) -> set[str]:
+        """The `receipt_key` of each of a step's finished tasks, from one listing."""
+        return set(self._store.keys(f"{step.folder}/scratch/receipts"))
+
+    def is_closed(self, step: Step) -> bool:
+        return self._store.exists(f"{step.folder}/done")
 
     def close(self, step: Step) -> None:
         """Fold the receipts into one, and free the space that the tasks used."""
@@ -102,6 +133,10 @@ class Ledger:
             remarks.add(receipt["remark"])
         summary = {"seconds": stages, "remarks": sorted(remarks - {None})}
         self._store.write(f"{step.folder}/done", to_json(summary))
+        self.tidy(step)
+
+    def tidy(self, step: Step) -> None:
+        """For a closed step, in case the closing was cut short."""
         self._store.delete(f"{step.folder}/scratch")
 
     def summary(self, step: Step) -> dict[str, Any]:
@@ -109,7 +144,7 @@ class Ledger:
 
     def _resumable(self, step: Step) -> bool:
         started = f"{step.folder}/started"
-        if self._store.exists(f"{step.folder}/done") or not self._store.exists(started):
+        if self.is_closed(step) or not self._store.exists(started):
             return False
         return self._store.read(started) == step.cut.encode()
 
