@@ -1,15 +1,16 @@
 """MinIO on a loopback port."""
 
 import secrets
+import subprocess
+from collections.abc import Mapping
 from pathlib import Path
 
 from minio import Minio
 
 from stack.process import HOST, Process, answers, free_port
-from stack.programs import programs
+from stack.programs import COMPONENTS, programs
 
 REGION = "us-east-1"
-EVENTS_EXCHANGE = "plaquemap.events"
 
 
 class MinIO(Process):
@@ -19,19 +20,15 @@ class MinIO(Process):
         self.url = f"http://{self.address}"
         self.user, self.password = "admin", secrets.token_hex(16)
         self.client = Minio(self.address, self.user, self.password, secure=False, region=REGION)
-        environment = {
-            "HOME": str(folder),
-            "MINIO_ROOT_USER": self.user,
-            "MINIO_ROOT_PASSWORD": self.password,
-            "MINIO_UPDATE": "off",
-            "MINIO_BROWSER": "off",
-            "MINIO_CALLHOME_ENABLE": "off",
-        }
-        super().__init__(
-            [programs("minio") / "minio", "server", folder / "data", "--address", self.address],
-            folder / "minio.log",
-            environment | (_events(events_url, folder / "events") if events_url else {}),
-        )
+        environment = _deployed("settings.env")
+        environment |= {"HOME": str(folder), "MINIO_ROOT_PASSWORD": self.password}
+        if events_url:
+            environment |= _deployed("events.env") | {
+                "MINIO_NOTIFY_AMQP_URL_PRIMARY": events_url,
+                "MINIO_NOTIFY_AMQP_QUEUE_DIR_PRIMARY": str(folder / "events"),
+            }
+        command = [str(programs("minio") / "minio"), "server", str(folder / "data")]
+        super().__init__([*command, "--address", self.address], folder / "minio.log", environment)
 
     @property
     def variables(self) -> dict[str, str]:
@@ -56,19 +53,17 @@ class MinIO(Process):
         for file in sorted(filter(Path.is_file, path.rglob("*"))):
             self.client.fput_object(bucket, f"{key}/{file.relative_to(path)}", str(file))
 
+    def set_up(self, keys: Mapping[str, str]) -> None:
+        """Run the deployment's own script, which makes the buckets and the accounts of `keys`."""
+        path = f"{programs('minio')}:{self.environment['PATH']}"
+        environment = {**self.environment, **keys, "MINIO_ADDRESS": self.address, "PATH": path}
+        script = COMPONENTS / "minio/set-up.sh"
+        subprocess.run(["sh", script], env=environment, stdout=subprocess.DEVNULL, check=True)
+
     def ready(self) -> bool:
         return answers(f"{self.url}/minio/health/cluster")
 
 
-def _events(url: str, spool: Path) -> dict[str, str]:
-    settings = {
-        "ENABLE": "on",
-        "URL": url,
-        "EXCHANGE": EVENTS_EXCHANGE,
-        "EXCHANGE_TYPE": "fanout",
-        "DURABLE": "on",
-        "DELIVERY_MODE": "2",
-        "PUBLISHING_CONFIRMS": "on",
-        "QUEUE_DIR": str(spool),
-    }
-    return {f"MINIO_NOTIFY_AMQP_{name}_PRIMARY": value for name, value in settings.items()}
+def _deployed(name: str) -> dict[str, str]:
+    lines = (COMPONENTS / "minio" / name).read_text().splitlines()
+    return dict(line.split("=", 1) for line in lines)

@@ -74,6 +74,7 @@ class Process:
     def start(self, wait: bool = True) -> Self:
         """Does nothing to a process that is running."""
         if not self.running:
+            self.kill()  # One that ended by itself may have left children.
             self.log.parent.mkdir(parents=True, exist_ok=True)
             with self.log.open("ab") as log:
                 self._child = subprocess.Popen(

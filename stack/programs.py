@@ -12,6 +12,8 @@ from filelock import FileLock
 
 CHECKOUT = Path(__file__).resolve().parents[1]
 HOME = CHECKOUT / ".stack"
+COMPONENTS = CHECKOUT / "k8s/components"
+"""The servers take their settings from the deployment, so that tests also try those."""
 
 _CONDA_FORGE = {
     "rabbitmq": ["rabbitmq-server=4.2.5"],

@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any, Self
 
 from stack.process import HOST, Process, answers, fetch, free_port
-from stack.programs import CHECKOUT, programs
+from stack.programs import COMPONENTS, programs
 
 _USER = "plaquemap"
-_SHARED_SETTINGS = CHECKOUT / "k8s/components/rabbitmq/plaquemap.conf"
+_SHARED_SETTINGS = COMPONENTS / "rabbitmq/plaquemap.conf"
 
 
 class RabbitMQ(Process):

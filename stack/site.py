@@ -2,33 +2,30 @@
 
 import secrets
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Self
 
-from minio import MinioAdmin
-from minio.credentials import StaticProvider
-from minio.notificationconfig import NotificationConfig, QueueConfig
-
-from stack.minio import REGION, MinIO
+from stack.minio import MinIO
 from stack.process import HOST, Process, answers, free_port
-from stack.programs import CHECKOUT
 from stack.rabbitmq import RabbitMQ
 from stack.triton import Triton
 
 SERVICES = "coordinator", "ingest", "preprocess", "detect", "postprocess", "register", "stats"
 INBOX, RESULTS = "inbox", "results"
-_POLICY = CHECKOUT / "k8s/components/minio/services-policy.json"
+PLAQUEMAP = sys.executable, "-m", "plaquemap"
 
 
 class Service(Process):
     """One replica of `plaquemap serve`."""
 
-    def __init__(self, name: str, log: Path, variables: Mapping[str, str]) -> None:
+    def __init__(
+        self, name: str, log: Path, variables: Mapping[str, str], program: Sequence[str]
+    ) -> None:
         self.name, self.address = name, f"{HOST}:{free_port()}"
-        command = [sys.executable, "-m", "plaquemap", "serve", name]
-        super().__init__(command, log, {**variables, "PLAQUEMAP_METRICS_ADDRESS": self.address})
+        variables = {**variables, "PLAQUEMAP_METRICS_ADDRESS": self.address}
+        super().__init__([*program, "serve", name], log, variables)
 
     def ready(self) -> bool:
         return answers(f"http://{self.address}/readyz")
@@ -51,6 +48,8 @@ class Site:
         self.services: list[Service] = []
         self.variables = {
             **self.minio.variables,
+            "AWS_ACCESS_KEY_ID": "operator",
+            "AWS_SECRET_ACCESS_KEY": secrets.token_hex(16),
             "PLAQUEMAP_BUS_URL": bus_url,
             "PLAQUEMAP_INBOX": f"s3://{INBOX}",
             "PLAQUEMAP_RESULTS": f"s3://{RESULTS}",
@@ -59,16 +58,16 @@ class Site:
         }
         """An operator's environment."""
         self.service_keys = {
-            "AWS_ACCESS_KEY_ID": "plaquemap",
+            "AWS_ACCESS_KEY_ID": "services",
             "AWS_SECRET_ACCESS_KEY": secrets.token_hex(16),
         }
         """What services get instead of the operator's keys. They cannot change the inbox."""
         self._started = ExitStack()
 
-    def serve(self, name: str, wait: bool = True) -> Service:
+    def serve(self, name: str, wait: bool = True, program: Sequence[str] = PLAQUEMAP) -> Service:
         """Start one more replica."""
         log = self.folder / f"{name}-{len(self.services)}.log"
-        service = Service(name, log, self.variables | self.service_keys)
+        service = Service(name, log, self.variables | self.service_keys, program)
         self.services.append(service)
         self._started.callback(service.kill)
         return service.start(wait)
@@ -82,31 +81,15 @@ class Site:
             started.enter_context(self.minio)
             if self.triton:
                 started.enter_context(self.triton)
-            self._make_buckets()
-            self._admit_services()
+            self.minio.set_up(
+                {
+                    "SERVICES_ACCESS_KEY": self.service_keys["AWS_ACCESS_KEY_ID"],
+                    "SERVICES_SECRET_KEY": self.service_keys["AWS_SECRET_ACCESS_KEY"],
+                    "OPERATOR_SECRET_KEY": self.variables["AWS_SECRET_ACCESS_KEY"],
+                }
+            )
             self._started = started.pop_all()
         return self
 
     def __exit__(self, *_: object) -> None:
         self._started.close()
-
-    def _make_buckets(self) -> None:
-        client = self.minio.client
-        for bucket in INBOX, RESULTS:
-            if not client.bucket_exists(bucket):
-                client.make_bucket(bucket)
-        events = QueueConfig(
-            events=["s3:ObjectCreated:*", "s3:ObjectRemoved:*"],
-            queue="arn:minio:sqs::PRIMARY:amqp",
-        )
-        client.set_bucket_notification(INBOX, NotificationConfig(queue_config_list=[events]))
-
-    def _admit_services(self) -> None:
-        root = StaticProvider(self.minio.user, self.minio.password)
-        admin = MinioAdmin(
-            endpoint=self.minio.address, credentials=root, region=REGION, secure=False
-        )
-        user, password = self.service_keys.values()
-        admin.user_add(user, password)
-        admin.policy_add(user, _POLICY)
-        admin.policy_set(user, user=user)
