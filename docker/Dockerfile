@@ -1,0 +1,27 @@
+# One service's image. From the root of the checkout:
+#   docker build -f docker/Dockerfile --build-arg SERVICE=detect -t plaquemap-detect .
+ARG BASE=docker.io/library/python:3.11-slim-bookworm
+
+FROM ${BASE} AS build
+ARG SERVICE
+ENV PATH=/opt/plaquemap/bin:$PATH PIP_NO_CACHE_DIR=1
+WORKDIR /source
+COPY pyproject.toml ./
+COPY docker/requirements.py docker/
+RUN python3 -m venv /opt/plaquemap \
+    && python docker/requirements.py "$SERVICE" > requirements.txt \
+    && pip install --quiet --requirement requirements.txt
+COPY README.md ./
+COPY services services
+RUN pip install --quiet --no-deps . && pip uninstall --quiet --yes pip
+
+FROM ${BASE}
+RUN useradd --uid 10001 --home-dir /tmp --no-create-home --no-log-init plaquemap
+COPY --from=build /opt/plaquemap /opt/plaquemap
+# Only /tmp need be writable.
+ENV PATH=/opt/plaquemap/bin:$PATH HOME=/tmp NUMBA_CACHE_DIR=/tmp/numba
+ENV PLAQUEMAP_METRICS_ADDRESS=0.0.0.0:9100
+USER 10001:10001
+EXPOSE 9100
+ENTRYPOINT ["plaquemap"]
+CMD ["--help"]
