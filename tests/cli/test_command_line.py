@@ -19,7 +19,7 @@ SETTINGS = (
     "--voxel-size 5 2 2 --orientation PSL --atlas a --reference r --hemisphere left --model m "
     "--workers 2 --block-size 64 128 128 --channel 1 --marker tau --reference-channel 0 "
     "--reference-voxel-size 10 10 10 --exclude-regions cc VS --full-resolution "
-    "--precision fp32 --tissue all"
+    "--precision fp32 --tissue all --planes 9 --reference-planes 4"
 )
 
 

@@ -8,9 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from plaquemap.core.atlas import Atlas
-from plaquemap.core.errors import InputError
+from plaquemap.core.errors import InputError, ending_on_outage
 from plaquemap.core.files import atomic_path
 from plaquemap.core.orientation import describe, mirrored
+from plaquemap.core.places import Place, PlaceLike, lies_in, parse_place
 from plaquemap.core.sample import Channel, Sample
 from plaquemap.core.settings import Settings
 from plaquemap.formats.atlases import load_atlas
@@ -41,9 +42,10 @@ class CheckResult:
         return "\n".join([*lines, "", *(f"Note: {note}" for note in self.notes)])
 
 
+@ending_on_outage()
 def check(
-    input: str | os.PathLike[str],
-    out: str | os.PathLike[str] | None = None,
+    input: PlaceLike,
+    out: PlaceLike | None = None,
     *,
     preview: str | os.PathLike[str] | None = None,
     **settings: Any,
@@ -54,12 +56,13 @@ def check(
     disk space needed with what is free. `preview` is the PNG to write; by default it goes in the
     current folder, or in a temporary one if that is part of the input.
     """
+    folder = parse_place(out) if out else None
     chosen = load_settings(input, **settings)
     sample = describe_sample(chosen)
     channels = {f"Marker {name}": channel for name, channel in sample.markers.items()}
     if sample.reference:
         channels["Reference"] = sample.reference
-    picture = _preview_path(preview, list(channels.values()), out)
+    picture = _preview_path(preview, list(channels.values()), folder)
     sources = {name: open_image(c.path, c.index) for name, c in channels.items()}
     facts = {name: _spell_source(source) for name, source in sources.items()}
     facts |= _geometry_facts(sample, chosen)
@@ -75,19 +78,19 @@ def check(
     ]
     _save(picture, draw_preview(thumbnails, sample.grid.extent_um, sample.orientation))
     facts |= _cost_facts(cost) | {"Preview": str(picture)}
-    notes += [*cost.notes, *(_space_notes(Path(out), cost) if out else [])]
+    notes += [*cost.notes, *(_space_notes(folder, cost) if isinstance(folder, Path) else [])]
     return CheckResult(sample, cost, picture, facts, tuple(notes))
 
 
 def _preview_path(
     wanted: str | os.PathLike[str] | None,
     channels: list[Channel],
-    out: str | os.PathLike[str] | None,
+    out: Place | None,
 ) -> Path:
     path = Path(wanted or PREVIEW_NAME).resolve()
     # A picture in OUT would make `run` refuse the folder as somebody else's.
-    taken = [channel.path for channel in channels] + ([Path(out)] if out else [])
-    if any(path.is_relative_to(folder.resolve()) for folder in taken):
+    taken = [channel.path for channel in channels] + ([out] if out else [])
+    if any(lies_in(path, folder) for folder in taken):
         if wanted:
             raise InputError(f"{path} is inside the input or --out. Choose another --preview.")
         return Path(tempfile.mkdtemp(prefix="plaquemap-")) / PREVIEW_NAME

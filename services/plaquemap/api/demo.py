@@ -17,6 +17,7 @@ from plaquemap.formats.pyramid import Pyramid
 from plaquemap.measurement.scoring import Score, match_objects
 from plaquemap.simulate.atlas import simulate_atlas
 from plaquemap.simulate.brain import SimulatedBrain, simulate_brain
+from plaquemap.store import open_store
 from plaquemap.store.folder import FolderStore
 from plaquemap.store.ownership import claim_folder
 
@@ -85,7 +86,7 @@ def _write_sample(store: FolderStore, brain: SimulatedBrain, atlas: Atlas) -> No
 
 
 def _score(result: RunResult, brain: SimulatedBrain, ids: dict[str, int]) -> DemoResult:
-    labels = Pyramid(FolderStore(result.out), f"{layout.LABELS}/objects")
+    labels = Pyramid(open_store(result.out), f"{layout.LABELS}/objects")
     found = labels.read(Box.of(brain.grid.shape))
     table = result.regions().set_index(["acronym", "hemisphere"])["count"]
     counts = {

@@ -1,11 +1,11 @@
 """`plaquemap run`: from a 3D image to every plaque, and to the burden per region."""
 
-import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from plaquemap.core.errors import InputError
+from plaquemap.core.errors import InputError, ending_on_outage
+from plaquemap.core.places import Place, PlaceLike, parse_place
 from plaquemap.formats import layout
 from plaquemap.formats.sample import describe_sample, load_settings
 from plaquemap.runtime.embedded import run_steps
@@ -14,8 +14,9 @@ from plaquemap.runtime.job import define_job
 from plaquemap.runtime.planner import plan
 from plaquemap.runtime.record import write_record
 from plaquemap.runtime.steps import Ledger
+from plaquemap.store import open_store
 from plaquemap.store.outputs import refuse_inputs_inside
-from plaquemap.store.ownership import claim_folder
+from plaquemap.store.ownership import claim
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -23,48 +24,52 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class RunResult:
-    out: Path
+    out: Place
     record: dict[str, Any]
     """The content of run.json."""
 
     def objects(self) -> "pd.DataFrame":
         import pandas as pd
 
-        return pd.read_parquet(self.out / "objects.parquet")
+        with open_store(self.out).reading("objects.parquet") as path:
+            return pd.read_parquet(path)
 
     def regions(self) -> "pd.DataFrame":
         import pandas as pd
 
         if not self.record["settings"]["atlas"]:
             raise InputError(f"{self.out} has no regions, because it was run without an atlas.")
-        # An acronym may be NA.
-        return pd.read_csv(self.out / "regions.csv", keep_default_na=False, na_values=[""])
+        with open_store(self.out).reading("regions.csv") as path:
+            return pd.read_csv(path, keep_default_na=False, na_values=[""])  # NA is an acronym.
 
     def summary(self) -> str:
         notes = (f"Note: {note}" for note in self.record["notes"])
         return "\n".join([*self.record["findings"], *notes, f"Report: {self.out / layout.REPORT}"])
 
 
+@ending_on_outage()
 def run(
-    input: str | os.PathLike[str],
-    out: str | os.PathLike[str],
+    input: PlaceLike,
+    out: PlaceLike,
     *,
     progress: bool = False,
     **settings: Any,
 ) -> RunResult:
     """Find and measure every deposit in an image, a folder of planes or a sample.yaml.
 
+    `input`, `out` and the paths among the settings may be s3://BUCKET/PATH.
     `settings` are the fields of `plaquemap.core.settings.Settings`, such as `voxel_size`,
     `orientation` and `atlas`. Given the same `out` again, only what is unfinished or out of date
     is done. Raises InputError for anything that the user can put right.
     """
-    folder = Path(out).expanduser()
+    folder = parse_place(out)
+    folder = folder.expanduser() if isinstance(folder, Path) else folder
     chosen = load_settings(input, **settings)
     job = define_job(describe_sample(chosen), chosen)
     channels = filter(None, [*job.sample.markers.values(), job.sample.reference])
     refuse_inputs_inside(folder, *(channel.path for channel in channels))
     steps = plan(job)
-    with claim_folder(folder, "run") as store:
+    with claim(folder, "run") as store:
         ledger = Ledger(store)
         left = ledger.prepare(steps, layout.RUN_RECORD)
         if left:

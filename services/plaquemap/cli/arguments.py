@@ -9,6 +9,7 @@ from typing import Any, NoReturn
 _ZYX: dict[str, Any] = {"nargs": 3, "metavar": ("Z", "Y", "X")}
 _INPUT = "a TIFF stack, a folder of TIFF planes, OME-Zarr, NIfTI, or a sample.yaml"
 _OUT = "a new or empty folder"
+_OR_BUCKET = "; may be s3://BUCKET/PATH"
 _OF_AN_IMAGE = "--voxel-size", "--orientation", "--channel"
 
 _FLAGS: dict[str, dict[str, Any]] = {
@@ -19,6 +20,7 @@ _FLAGS: dict[str, dict[str, Any]] = {
         "asr is anterior, superior, right",
     },
     "--channel": {"type": int, "metavar": "N", "help": "from 0; needed if there are several"},
+    "--planes": {"type": int, "metavar": "N", "help": "how many INPUT should have, as a check"},
     "--marker": {"metavar": "NAME", "help": "what to call the stain in tables (default: plaque)"},
     "--atlas": {"metavar": "NAME|DIR", "help": "a BrainGlobe atlas name, or an atlas folder"},
     "--reference": {"type": Path, "metavar": "PATH", "help": "autofluorescence to register with"},
@@ -28,6 +30,7 @@ _FLAGS: dict[str, dict[str, Any]] = {
         "help": "of the reference, or of INPUT if there is no --reference",
     },
     "--reference-voxel-size": {**_ZYX, "type": float, "help": "in µm, if it differs from INPUT's"},
+    "--reference-planes": {"type": int, "metavar": "N", "help": "how many it should have"},
     "--hemisphere": {
         "metavar": "left|right|both",
         "help": "what the sample holds (default: found by registration)",
@@ -83,6 +86,7 @@ def build_parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for add in _demo, _check, _run, _register, _transform, _atlas:
         add(commands)
+    _cluster(commands)
     return parser
 
 
@@ -107,8 +111,8 @@ def _demo(commands: Any) -> None:
 def _check(commands: Any) -> None:
     purpose = "say what was understood, draw a preview, and estimate time and disk"
     parser = _command(commands, "check", purpose)
-    parser.add_argument("input", metavar="INPUT", type=Path, help=_INPUT)
-    parser.add_argument("--out", type=Path, help="only to see whether its disk has room")
+    parser.add_argument("input", metavar="INPUT", help=_INPUT + _OR_BUCKET)
+    parser.add_argument("--out", help="only to see whether its disk has room")
     parser.add_argument(
         "--preview", type=Path, metavar="PNG", help="default: plaquemap-preview.png"
     )
@@ -118,8 +122,8 @@ def _check(commands: Any) -> None:
 def _run(commands: Any) -> None:
     purpose = "find every plaque and, with an atlas, give the burden per region"
     parser = _command(commands, "run", purpose, progress=sys.stderr.isatty())
-    parser.add_argument("input", metavar="INPUT", type=Path, help=_INPUT)
-    parser.add_argument("--out", type=Path, required=True, help=f"{_OUT}, or a run to go on with")
+    parser.add_argument("input", metavar="INPUT", help=_INPUT + _OR_BUCKET)
+    parser.add_argument("--out", required=True, help=f"{_OUT}, or a run to go on with{_OR_BUCKET}")
     _add_flags(parser, *_FLAGS)
 
 
@@ -148,6 +152,20 @@ def _transform(commands: Any) -> None:
     parser.add_argument("--labels", action="store_true", help="keep values; do not interpolate")
     parser.add_argument("--inverse", action="store_true", help="from the target to the sample")
     _add_flags(parser, *_OF_AN_IMAGE)
+
+
+def _cluster(commands: Any) -> None:
+    sample = "its path in the inbox, as `plaquemap status` shows it"
+    parser = _command(commands, "status", "say where the cluster's samples stand")
+    parser.add_argument("sample", metavar="SAMPLE", nargs="?", help=f"{sample} (default: all)")
+    for name, purpose in {
+        "retry": "start a sample in the cluster again, keeping finished work",
+        "cancel": "stop the cluster's work on a sample",
+    }.items():
+        _command(commands, name, purpose).add_argument("sample", metavar="SAMPLE", help=sample)
+    parser = _command(commands, "serve", "run one replica of one of the cluster's services")
+    services = "ingest, preprocess, detect, postprocess, register, stats or coordinator"
+    parser.add_argument("service", metavar="SERVICE", help=services)
 
 
 def _atlas(commands: Any) -> None:

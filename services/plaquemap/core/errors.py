@@ -1,5 +1,8 @@
 """Failures that the user can put right. The command line prints them and exits with 2."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class InputError(Exception):
     """Something is wrong with the input or the settings. The message names cause and cure."""
@@ -18,3 +21,12 @@ class InputChangedError(InputError):
 
 class OutageError(Exception):
     """The store or the model server cannot be used just now. No task or sample is at fault."""
+
+
+@contextmanager
+def ending_on_outage() -> Iterator[None]:
+    """For a command, which stops and leaves it to the user where a service would wait."""
+    try:
+        yield
+    except OutageError as error:
+        raise InputError(f"{error} Then give the same command again.") from error

@@ -4,7 +4,7 @@ import os
 import re
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, NamedTuple, Self
 
 from pydantic import PlainSerializer, PlainValidator, WithJsonSchema
 
@@ -57,6 +57,14 @@ class BucketPath:
 
     def is_relative_to(self, other: object) -> bool:
         return isinstance(other, BucketPath) and f"{self}/".startswith(f"{other}/")
+
+
+class Version(NamedTuple):
+    """What a listing tells of an object."""
+
+    size: int
+    etag: str
+    modified: str
 
 
 Place = Path | BucketPath

@@ -1,10 +1,9 @@
 """A sample as understood from its files and the user's settings."""
 
-from pathlib import Path
-
 from pydantic import BaseModel, ConfigDict
 
 from plaquemap.core.geometry import Grid, Shape
+from plaquemap.core.places import PlaceField
 
 
 class Channel(BaseModel):
@@ -12,7 +11,7 @@ class Channel(BaseModel):
 
     model_config = ConfigDict(frozen=True)
 
-    path: Path
+    path: PlaceField
     index: int
     grid: Grid
     fingerprint: str

@@ -18,6 +18,7 @@ from pydantic import (
 
 from plaquemap.core.errors import InputError
 from plaquemap.core.orientation import parse_orientation
+from plaquemap.core.places import Place, PlaceField
 
 MIN_VOXEL_UM, MAX_VOXEL_UM = 0.02, 10_000.0
 """Beyond these, a voxel size was given in another unit."""
@@ -64,7 +65,7 @@ class MarkerInput(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
-    image: Path | None = None
+    image: PlaceField | None = None
     """The sample's `image` if left out."""
     channel: ChannelIndex | None = None
 
@@ -79,16 +80,19 @@ class Settings(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
-    image: Path | None = None
+    image: PlaceField | None = None
     channel: ChannelIndex | None = None
     """Needed if the image has several."""
     marker: MarkerName = "plaque"
     markers: dict[MarkerName, MarkerInput] = Field(default={}, max_length=MAX_MARKERS)
     """In place of `channel` and `marker`, for a sample with several stains."""
-    reference: Path | None = None
+    reference: PlaceField | None = None
     reference_channel: ChannelIndex | None = None
     """A channel of `reference`, or of `image` if there is no `reference`."""
     reference_voxel_size: VoxelSize | None = None
+    reference_planes: _Count | None = None
+    planes: _Count | None = None
+    """How many there should be along z, since planes lost from either end leave no gap."""
     voxel_size: VoxelSize | None = None
     orientation: Annotated[str, AfterValidator(parse_orientation)] | None = None
     atlas: Annotated[str, Field(min_length=1)] | None = None
@@ -103,6 +107,10 @@ class Settings(BaseModel):
     exclude_regions: Annotated[tuple[str, ...], BeforeValidator(_listed)] = ()
     full_resolution: bool = False
 
+    @property
+    def marker_images(self) -> list[Place | None]:
+        return [marker.image or self.image for marker in self.markers.values()] or [self.image]
+
     @model_validator(mode="after")
     def _agree(self) -> Self:
         if self.markers and (self.channel is not None or self.marker != "plaque"):
@@ -111,11 +119,12 @@ class Settings(BaseModel):
             raise ValueError(
                 "Marker names become file names, so they must differ by more than case"
             )
-        images = [marker.image or self.image for marker in self.markers.values()] or [self.image]
-        if None in images:
+        if None in self.marker_images:
             raise ValueError("No image is named. Give `image`, or one for each of `markers`")
         if self.reference is None and self.reference_voxel_size:
             raise ValueError("`reference_voxel_size` needs a `reference`")
+        if self.reference is None and self.reference_planes:
+            raise ValueError("`reference_planes` needs a `reference`")
         if self.reference_channel is not None and not (self.reference or self.image):
             raise ValueError("`reference_channel` needs a `reference` or an `image`")
         if self.atlas is None and self.exclude_regions:

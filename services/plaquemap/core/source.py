@@ -1,6 +1,5 @@
 """What every image reader offers."""
 
-from pathlib import Path
 from typing import Protocol
 
 import numpy as np
@@ -9,9 +8,8 @@ from plaquemap.core.geometry import Box, Shape, Vector
 
 
 class ImageSource(Protocol):
-    """One channel of a 3D image on disk. Opening it reads no pixels."""
+    """One channel of a 3D image. Opening it reads no pixels."""
 
-    path: Path
     shape: Shape
     dtype: np.dtype
     voxel_um: Vector | None

@@ -7,12 +7,14 @@ import math
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 
 from plaquemap.core.errors import InputError
 from plaquemap.formats.text import read_text
+from plaquemap.store.inputs import (
+    InputPath,
+)
 
 MAX_TABLE_BYTES = 256 * 2**20
 _DELIMITERS = ",;\t|"
@@ -25,7 +27,7 @@ Row = tuple[int, list[str]]
 
 @dataclass(frozen=True)
 class Table:
-    path: Path
+    path: InputPath
     columns: dict[str, list[str]]
     """Cells without surrounding space, by name in lower case with `_` between words."""
     headings: dict[str, str]
@@ -62,7 +64,7 @@ class Table:
 
 
 def read_delimited(
-    path: Path, required: Sequence[str], aliases: Mapping[str, str] | None = None
+    path: InputPath, required: Sequence[str], aliases: Mapping[str, str] | None = None
 ) -> Table:
     """Read the table whose header has the `required` columns, and any others.
 
@@ -87,7 +89,9 @@ def read_delimited(
     )
 
 
-def _rows(path: Path, text: io.StringIO, delimiter: str, header_line: int = 0) -> Iterator[Row]:
+def _rows(
+    path: InputPath, text: io.StringIO, delimiter: str, header_line: int = 0
+) -> Iterator[Row]:
     # Until the header is found the delimiter may be wrong, and quotation marks look misplaced.
     reader = csv.reader(text, delimiter=delimiter, skipinitialspace=True, strict=header_line > 0)
     line = header_line
@@ -103,7 +107,7 @@ def _rows(path: Path, text: io.StringIO, delimiter: str, header_line: int = 0) -
 
 
 def _table(
-    path: Path, header: list[str], rows: Iterator[Row], name_of: Callable[[str], str]
+    path: InputPath, header: list[str], rows: Iterator[Row], name_of: Callable[[str], str]
 ) -> Table:
     places: dict[str, int] = {}
     for place, heading in enumerate(header):

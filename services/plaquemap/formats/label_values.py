@@ -1,13 +1,12 @@
 """Checking that an image really holds ids."""
 
-from pathlib import Path
-
 import numpy as np
 
 from plaquemap.core.errors import InputError
+from plaquemap.core.places import Place
 
 
-def as_ids(values: np.ndarray, path: Path) -> np.ndarray:
+def as_ids(values: np.ndarray, path: Place) -> np.ndarray:
     """The values in an unsigned type, unless that would change them or they are already spoilt."""
     low, high = values.min(), values.max()
     if low < 0 or high >= 2**32 or (values.dtype.kind == "f" and (values % 1).any()):

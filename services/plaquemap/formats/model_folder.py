@@ -6,6 +6,7 @@ from pydantic import ValidationError
 
 from plaquemap.core.errors import InputChangedError, InputError
 from plaquemap.core.model import Model, ModelCard
+from plaquemap.store.inputs import reach
 
 CARD_FILE, NETWORK_FILE, WEIGHTS_FILE = "model.json", "network.onnx", "weights.safetensors"
 DEFAULT_MODEL = Path(__file__).parent.parent / "segmentation" / "default_model"
@@ -13,14 +14,16 @@ DEFAULT_MODEL = Path(__file__).parent.parent / "segmentation" / "default_model"
 
 def load_model(name_or_path: str | Path, sha256: str | None = None) -> Model:
     """With `sha256`, only the model of that hash will do."""
-    folder = DEFAULT_MODEL if name_or_path == "default" else Path(name_or_path)
+    folder = DEFAULT_MODEL if name_or_path == "default" else reach(name_or_path)
     if not ((folder / CARD_FILE).is_file() and (folder / NETWORK_FILE).is_file()):
         raise InputError(
             f"{name_or_path} is not a model. Give 'default', or a folder that holds "
             f"{CARD_FILE} and {NETWORK_FILE}."
         )
     try:
-        card = ModelCard.model_validate_json((folder / CARD_FILE).read_text("utf-8-sig", "replace"))
+        card = ModelCard.model_validate_json(
+            (folder / CARD_FILE).read_bytes().decode("utf-8-sig", "replace")
+        )
     except ValidationError as error:
         problem = error.errors()[0]
         place = ".".join(map(str, problem["loc"])) or "the file"

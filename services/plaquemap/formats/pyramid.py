@@ -14,6 +14,7 @@ from plaquemap.core.errors import InputError
 from plaquemap.core.geometry import Box, Grid, Shape, triple
 from plaquemap.formats.layout import BOX_LEVELS, SHARD, level_count
 from plaquemap.store.base import Store
+from plaquemap.store.endpoint import raise_if_outage
 
 _CHUNK = (32, 64, 64)
 _BYTES = {"name": "bytes", "configuration": {"endian": "little"}}
@@ -157,6 +158,7 @@ def _plain_errors(prefix: str) -> Iterator[None]:
     try:
         yield
     except ValueError as error:
+        raise_if_outage(error)
         if found := re.search(r"os_error_code='(\d+)'", str(error)):
             raise OSError(int(found[1]), os.strerror(int(found[1]))) from error
         if str(error).startswith(("DATA_LOSS", "NOT_FOUND", "FAILED_PRECONDITION")):

@@ -1,7 +1,7 @@
 """From what the user gave to a sample whose files and geometry have been checked."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -9,56 +9,75 @@ import numpy as np
 
 from plaquemap.core.errors import InputError
 from plaquemap.core.geometry import Grid, Vector
+from plaquemap.core.places import BucketPath, Place, PlaceLike, parse_place
 from plaquemap.core.sample import Channel, Sample
 from plaquemap.core.settings import MarkerInput, Settings, parse_settings
 from plaquemap.formats.images import open_image
 from plaquemap.formats.images.reader import Reader, spell_shape
 from plaquemap.formats.images.units import spell_um
 from plaquemap.formats.sample_yaml import read_sample_yaml
+from plaquemap.store.inputs import (
+    InputPath,
+    reach,
+)
 
 
-def load_settings(input: str | os.PathLike[str], **overrides: Any) -> Settings:
+def load_settings(input: PlaceLike, **overrides: Any) -> Settings:
     """The settings for an image, a folder of planes or a sample.yaml.
 
     Overrides that are not None replace the file's values. The file's paths are relative to it.
     """
-    path = Path(input)
+    path = reach(input)
     given = {key: value for key, value in overrides.items() if value is not None}
     for key in {"atlas", "model"} & set(given):
         given[key] = str(given[key])
     if path.suffix.lower() not in (".yaml", ".yml"):
         return parse_settings({"image": path} | given)
-    stated = {key: value for key, value in read_sample_yaml(path).items() if value is not None}
-    try:
-        settings = parse_settings(stated | given)
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None
+    settings = read_settings(path, given)
     anchored = _paths_from(path.absolute().parent, settings)
     return settings.model_copy(update={k: v for k, v in anchored.items() if k not in given})
 
 
-def _paths_from(folder: Path, settings: Settings) -> dict[str, Any]:
-    def anchored(path: Path | None) -> Path | None:
-        return path and folder / os.path.expanduser(path)  # noqa: PTH111 (Path's raises on ~nobody)
+def read_settings(path: InputPath, given: Mapping[str, Any]) -> Settings:
+    """Those of a YAML file, with its paths as they are written. `given` replaces its values."""
+    stated = {key: value for key, value in read_sample_yaml(path).items() if value is not None}
+    try:
+        return parse_settings({**stated, **given})
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def moved_images(settings: Settings, move: Callable[[Place], Place]) -> dict[str, Any]:
+    """The settings that name images, with each path changed."""
+    return {
+        "image": settings.image and move(settings.image),
+        "reference": settings.reference and move(settings.reference),
+        "markers": {
+            name: MarkerInput(image=marker.image and move(marker.image), channel=marker.channel)
+            for name, marker in settings.markers.items()
+        },
+    }
+
+
+def _paths_from(folder: InputPath, settings: Settings) -> dict[str, Any]:
+    def anchored(place: Place) -> Place:
+        if isinstance(place, BucketPath):
+            return place
+        path = Path(os.path.expanduser(place))  # noqa: PTH111 (Path's raises on ~nobody)
+        return path if path.is_absolute() else parse_place(folder / path)
 
     def name_or_path(text: str | None) -> str | None:
         is_path = text and ("/" in text or (folder / text).exists())
-        return str(anchored(Path(text))) if text and is_path else text
+        return str(anchored(parse_place(text))) if text and is_path else text
 
-    return {
-        "image": anchored(settings.image),
-        "reference": anchored(settings.reference),
-        "markers": {
-            name: MarkerInput(image=anchored(marker.image), channel=marker.channel)
-            for name, marker in settings.markers.items()
-        },
+    return moved_images(settings, anchored) | {
         "atlas": name_or_path(settings.atlas),
         "model": "default" if settings.model == "default" else name_or_path(settings.model),
     }
 
 
 def describe_channel(
-    path: Path, channel: int | None = None, voxel_size: Vector | None = None
+    path: Place, channel: int | None = None, voxel_size: Vector | None = None
 ) -> Channel:
     """Check one channel's files and place it in space. `voxel_size` overrides the file's."""
     source = _open_volume(path, channel)
@@ -71,14 +90,15 @@ def describe_sample(settings: Settings) -> Sample:
     """Check every file's header, and that markers and reference fit together."""
     markers = settings.markers or {settings.marker: MarkerInput(channel=settings.channel)}
     sources = {
-        name: _open_volume(marker.image or settings.image, marker.channel)
+        name: _open_volume(marker.image or settings.image, marker.channel, settings.planes)
         for name, marker in markers.items()
     }
     everything = list(sources.values())
     grid = _shared_grid(everything, settings.voxel_size)
     reference = None
     if settings.reference or settings.reference_channel is not None:
-        source = _open_volume(settings.reference or settings.image, settings.reference_channel)
+        path = settings.reference or settings.image
+        source = _open_volume(path, settings.reference_channel, settings.reference_planes)
         reference = _describe(source, _reference_grid(source, grid, settings))
         everything.append(source)
     orientation = _orientation(everything, settings)
@@ -86,13 +106,18 @@ def describe_sample(settings: Settings) -> Sample:
     return Sample(markers=channels, reference=reference, orientation=orientation)
 
 
-def _open_volume(path: Path | None, channel: int | None) -> Reader:
+def _open_volume(path: Place | None, channel: int | None, planes: int | None = None) -> Reader:
     assert path is not None
     source = open_image(path.absolute(), channel)
     if 1 in source.shape:
         raise InputError(
             f"{path} is a single plane ({spell_shape(source.shape)} voxels), not a 3D image. "
             "Give a stack, or the folder that holds all the planes."
+        )
+    if planes not in (None, source.shape[0]):
+        raise InputError(
+            f"{path} has {source.shape[0]:,} planes, but {planes:,} are declared. "
+            "Restore the missing planes, remove extra ones, or correct the count."
         )
     return source
 

@@ -1,13 +1,15 @@
 """Reading a sample.yaml, which is data and nothing more."""
 
 import re
-from pathlib import Path
 from typing import Any
 
 import yaml
 
 from plaquemap.core.errors import InputError
 from plaquemap.formats.text import read_text
+from plaquemap.store.inputs import (
+    InputPath,
+)
 
 MAX_YAML_BYTES = 64 * 1024
 MAX_VALUES = 2000
@@ -15,7 +17,7 @@ MAX_DEPTH = 4
 _NULLS = {"", "~", "null", "Null", "NULL"}
 
 
-def read_sample_yaml(path: Path) -> dict[str, Any]:
+def read_sample_yaml(path: InputPath) -> dict[str, Any]:
     """The file's keys and values. Scalars stay text, for the settings model to convert.
 
     Nothing is constructed from tags, and YAML's own guesses (`010` is 8, `NO` is false) never
@@ -38,7 +40,7 @@ def read_sample_yaml(path: Path) -> dict[str, Any]:
 class _Unpacker:
     """Counts values as it goes, since a few aliases can stand for billions."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: InputPath) -> None:
         self.path = path
         self.values = 0
 

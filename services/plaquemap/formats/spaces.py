@@ -3,7 +3,6 @@
 import math
 from pathlib import Path
 
-import nibabel as nib
 import numpy as np
 import tifffile
 
@@ -11,6 +10,7 @@ from plaquemap.core.errors import InputError
 from plaquemap.core.geometry import Box, Grid, Vector, Volume, triple
 from plaquemap.core.orientation import reorient_volume, turn
 from plaquemap.core.resampling import read_resampled
+from plaquemap.formats.images.nifti import Nifti
 from plaquemap.formats.images.reader import Reader
 from plaquemap.formats.images.units import spell_um
 from plaquemap.formats.label_values import as_ids
@@ -26,14 +26,13 @@ def read_overview(source: Reader, grid: Grid, orientation: str | None) -> tuple[
     """An image as it is, or averaged down if it has more than 2^26 voxels."""
     small = _within_memory(grid)
     affine = None
-    if source.format == "NIfTI" and (source.voxel_um, source.orientation) == (
+    if isinstance(source, Nifti) and (source.voxel_um, source.orientation) == (
         grid.voxel_um,
         orientation,
     ):
-        header = nib.Nifti1Image.from_filename(source.path)
         to_file = np.diag([*np.divide(small.voxel_um, grid.voxel_um), 1])
         to_file[:3, 3] = grid.to_index(np.array(small.origin_um))
-        affine = header.affine @ to_file
+        affine = source.affine @ to_file
         affine[:3] *= small.voxel_um[0] / 1000 / np.linalg.norm(affine[:3, 0])
     space = Space(
         grid=small,

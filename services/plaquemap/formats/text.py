@@ -1,16 +1,15 @@
 """Reading a text file that a person saved."""
 
-from pathlib import Path
-
 from plaquemap.core.errors import InputError
+from plaquemap.store.inputs import InputPath, size_of
 
 
-def read_text(path: Path, max_bytes: int) -> str:
+def read_text(path: InputPath, max_bytes: int) -> str:
     """The text of a file in UTF-8, UTF-16 or Windows-1252."""
     from bs4 import UnicodeDammit  # Slow to import, and most runs read no text.
 
     try:
-        if path.stat().st_size > max_bytes:
+        if size_of(path) > max_bytes:
             raise InputError(
                 f"{path} is larger than the limit of {max_bytes:,} bytes. Is it the right file?"
             )

@@ -4,7 +4,7 @@ import json
 import platform
 from collections import Counter
 from collections.abc import Sequence
-from importlib.metadata import version
+from importlib.metadata import distributions
 from typing import Any
 
 from plaquemap.core.messages import Job
@@ -30,9 +30,15 @@ def write_record(job: Job, steps: Sequence[Step], store: Store) -> dict[str, Any
         "working_grid": vars(job.grid),
         "model_sha256": job.model_sha256,
         "runtimes": {m: summaries[f"objects-{m}"]["remarks"] for m in job.sample.markers},
-        "versions": {"python": platform.python_version()} | {n: version(n) for n in _LIBRARIES},
+        "versions": _versions(),
         "stage_seconds": {stage: round(total, 2) for stage, total in seconds.items()},
     }
     text = json.dumps(record, indent=2)
     store.write(layout.RUN_RECORD, text.encode() + b"\n")
     return json.loads(text)
+
+
+def _versions() -> dict[str, str]:
+    """Of those that are installed: a service's image has only what it needs."""
+    found = {name: package.version for name in _LIBRARIES for package in distributions(name=name)}
+    return {"python": platform.python_version()} | found

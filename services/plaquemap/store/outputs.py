@@ -7,13 +7,13 @@ from pathlib import Path
 
 from plaquemap.core.errors import InputError
 from plaquemap.core.files import atomic_path
+from plaquemap.core.places import Place, lies_in
 
 
-def refuse_inputs_inside(out: Path, *inputs: Path | None) -> None:
+def refuse_inputs_inside(out: Place, *inputs: Place | None) -> None:
     """An earlier result in `out` could be replaced while it serves as input, and vice versa."""
     for path in filter(None, inputs):
-        inner, outer = path.resolve(), out.resolve()
-        if inner.is_relative_to(outer) or outer.is_relative_to(inner):
+        if lies_in(path, out) or lies_in(out, path):
             raise InputError(f"The input {path} and --out {out} overlap. Choose another --out.")
 
 

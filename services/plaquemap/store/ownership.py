@@ -1,23 +1,39 @@
-"""Making sure that an output folder is ours, and ours alone, while we write to it."""
+"""Making sure that an output folder or prefix is ours, and ours alone, while we write to it."""
 
 import errno
+import hashlib
+import socket
+import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
 from plaquemap.core.errors import InputError
 from plaquemap.core.files import PARTIAL_PREFIX
+from plaquemap.core.places import BucketPath, Place, parse_place
+from plaquemap.store.base import Store
+from plaquemap.store.bucket import BucketStore
+from plaquemap.store.endpoint import read_endpoint
 from plaquemap.store.folder import FolderStore
+from plaquemap.store.inputs import InputPath, ObjectPath
 
 WORK = ".plaquemap"
 _FILE_BROWSER_LITTER = {".DS_Store", "Thumbs.db", "desktop.ini", "lost+found"}
 
 
+def claim(out: Place, command: str) -> AbstractContextManager[Store]:
+    """Lock `out`, which must be new, empty, or the output of the same command."""
+    if isinstance(out, BucketPath):
+        return _claim_prefix(out, command)
+    return claim_folder(out, command)
+
+
 @contextmanager
 def claim_folder(out: Path, command: str) -> Iterator[FolderStore]:
-    """Lock `out`, which must be new, empty, or the output of the same command."""
+    if isinstance(place := parse_place(out), BucketPath):
+        raise InputError(f"`plaquemap {command}` cannot write to {place}. Give a folder as --out.")
     try:
         _mark(out, command)
         with FileLock(out / WORK / "lock", timeout=0):
@@ -25,9 +41,7 @@ def claim_folder(out: Path, command: str) -> Iterator[FolderStore]:
                 partial.unlink()
             yield FolderStore(out.resolve())
     except Timeout:
-        raise InputError(
-            f"Another plaquemap command is writing to {out}. Wait for it, or choose another --out."
-        ) from None
+        raise _busy(out) from None
     except OSError as error:
         if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
             raise InputError(
@@ -39,16 +53,55 @@ def claim_folder(out: Path, command: str) -> Iterator[FolderStore]:
         raise
 
 
+@contextmanager
+def _claim_prefix(out: BucketPath, command: str) -> Iterator[BucketStore]:
+    """A bucket cannot tell that a command died, so its lock names a file lock, which can."""
+    store, lock = BucketStore(out), f"{WORK}/lock"
+    _refuse_foreign(ObjectPath(out.bucket, out.key), command)
+    digest = hashlib.sha256(f"{read_endpoint().url} {out}".encode()).hexdigest()[:16]
+    local = Path(tempfile.gettempdir(), f"plaquemap-{digest}.lock")
+    holder = f"{socket.gethostname()}:{local}".encode()
+    try:
+        with FileLock(local, timeout=0):
+            if not store.create(lock, holder) and (other := store.read(lock)) != holder:
+                host = other.decode(errors="replace").partition(":")[0]
+                raise InputError(
+                    f"A plaquemap command on {host!r:.80} is writing to {out}. Wait for it or, "
+                    f"if it was killed, delete {out / lock}."
+                )
+            try:
+                store.write(_mark_key(command), b"")
+                yield store
+            finally:
+                store.delete(lock)
+    except Timeout:
+        raise _busy(out) from None
+
+
 def _mark(out: Path, command: str) -> None:
-    mark = out / WORK / f"made-by-{command.replace(' ', '-')}"
-    if out.is_file():
-        raise InputError(f"{out} is a file. Give a new or empty folder as --out.")
-    if out.is_dir() and not mark.exists():
-        others = sorted({path.name for path in out.iterdir()} - _FILE_BROWSER_LITTER - {WORK})
-        if others:
-            raise InputError(
-                f"{out} holds files that `plaquemap {command}` did not write, such as "
-                f"{others[0]}. Give a new or empty folder as --out."
-            )
+    mark = out / _mark_key(command)
+    _refuse_foreign(out, command)
     mark.parent.mkdir(parents=True, exist_ok=True)
     mark.touch()
+
+
+def _mark_key(command: str) -> str:
+    return f"{WORK}/made-by-{command.replace(' ', '-')}"
+
+
+def _refuse_foreign(out: InputPath, command: str) -> None:
+    if out.is_file():
+        raise InputError(f"{out} is a file. Give a new or empty folder as --out.")
+    if not out.is_dir() or (out / _mark_key(command)).exists():
+        return
+    if others := sorted({path.name for path in out.iterdir()} - _FILE_BROWSER_LITTER - {WORK}):
+        raise InputError(
+            f"{out} holds files that `plaquemap {command}` did not write, such as "
+            f"{others[0]}. Give a new or empty folder as --out."
+        )
+
+
+def _busy(out: Place) -> InputError:
+    return InputError(
+        f"Another plaquemap command is writing to {out}. Wait for it, or choose another --out."
+    )

@@ -23,7 +23,14 @@ from plaquemap.core.orientation import (
 )
 from plaquemap.formats.atlases.names import MAX_NAMES_BYTES, read_structures
 from plaquemap.formats.atlases.tree import unlisted_labels, with_unnamed
+from plaquemap.formats.images.reader import naming_damage
 from plaquemap.formats.text import read_text
+from plaquemap.store.inputs import (
+    InputPath,
+    ObjectPath,
+    open_binary,
+    reach,
+)
 
 _V2_INDEX, _V3_INDEX = "metadata.json", "manifest.json"
 _Length = Annotated[float, Field(gt=0, allow_inf_nan=False)]
@@ -63,7 +70,7 @@ def load_atlas(name_or_dir: str, fingerprint: str | None = None) -> Atlas:
     return atlas
 
 
-def _read_atlas(index: Path) -> Atlas:
+def _read_atlas(index: InputPath) -> Atlas:
     metadata, parts = _read_json(index, _Metadata), _parts(index)
     structures = read_structures(parts["structures"])
     annotation = _read_array(parts["annotation"], metadata)
@@ -95,14 +102,23 @@ def atlas_fingerprint(name_or_dir: str) -> str:
     return _fingerprint(_locate(name_or_dir))
 
 
-def _fingerprint(index: Path) -> str:
+def _fingerprint(index: InputPath) -> str:
     digest = hashlib.sha256(index.read_bytes())
     for part in _parts(index).values():
+        if isinstance(part, ObjectPath):
+            digest.update(f"{part.name} {part.is_file() and part.version().etag}\n".encode())
+            continue
         for file in sorted([part, *part.rglob("*")]):
             if file.is_file():
                 status = file.stat()
                 digest.update(f"{file.name} {status.st_size} {status.st_mtime_ns}\n".encode())
     return digest.hexdigest()
+
+
+def atlas_files(folder: InputPath) -> list[InputPath]:
+    """What a version 2 folder needs, as far as that can be told before its index is there."""
+    index = folder / _V2_INDEX
+    return [index, *(_parts(index).values() if index.is_file() else [])]
 
 
 def write_atlas(atlas: Atlas, folder: Path) -> None:
@@ -141,9 +157,17 @@ def _listed(structures: tuple[Structure, ...]) -> list[dict[str, object]]:
     ]
 
 
-def _locate(name_or_dir: str) -> Path:
+def _locate(name_or_dir: str) -> InputPath:
     """The atlas's metadata.json or manifest.json."""
-    folder = Path(name_or_dir).expanduser()
+    folder = reach(name_or_dir)
+    if isinstance(folder, ObjectPath):
+        if not (folder / _V2_INDEX).is_file():
+            raise InputError(
+                f"{folder} is not an atlas: it has no {_V2_INDEX}. In a bucket, an atlas is a "
+                "folder as `plaquemap atlas import` or `plaquemap submit` writes it."
+            )
+        return folder / _V2_INDEX
+    folder = folder.expanduser()
     if folder.is_dir():
         versions = natsorted(folder.glob(f"*/{_V3_INDEX}"), reverse=True)
         for index in (folder / _V2_INDEX, folder / _V3_INDEX, *versions):
@@ -191,13 +215,14 @@ def _download(name: str) -> Path:
     return remote.brainglobe_dir / remote.local_full_name
 
 
-def _parts(index: Path) -> dict[str, Path]:
+def _parts(index: InputPath) -> dict[str, InputPath]:
     """Where each file, or in version 3 each Zarr array, lies."""
     metadata = _read_json(index, _Metadata)
     volumes = ["template", "annotation"] + ([] if metadata.symmetric else ["hemispheres"])
     if index.name == _V2_INDEX:
         tiffs = {v: index.with_name(f"{v.replace('template', 'reference')}.tiff") for v in volumes}
         return tiffs | {"structures": index.with_name("structures.json")}
+    assert isinstance(index, Path)
     manifest = _read_json(index, _Manifest)
 
     def inside(part: _Part, name: str) -> Path:
@@ -210,7 +235,9 @@ def _parts(index: Path) -> dict[str, Path]:
         "annotation": inside(manifest.annotation_set, "annotations_compressed.ome.zarr"),
         "hemispheres": inside(manifest.annotation_set, "hemispheres.ome.zarr"),
     }
-    levels = {volume: _level(groups[volume], metadata.shape) for volume in volumes}
+    levels: dict[str, InputPath] = {
+        volume: _level(groups[volume], metadata.shape) for volume in volumes
+    }
     return levels | {"structures": inside(manifest.terminology, "terminology.csv")}
 
 
@@ -226,12 +253,12 @@ def _level(group: Path, shape: Shape) -> Path:
     return group
 
 
-def _has_content(path: Path) -> bool:
+def _has_content(path: InputPath) -> bool:
     """A Zarr array whose chunks were never downloaded would read as blank."""
     return path.is_file() or (path / "c").is_dir()
 
 
-def _read_array(path: Path, metadata: _Metadata) -> np.ndarray:
+def _read_array(path: InputPath, metadata: _Metadata) -> np.ndarray:
     import tensorstore
 
     cure = "Give the atlas by name to download it, or copy or import it again."
@@ -239,7 +266,8 @@ def _read_array(path: Path, metadata: _Metadata) -> np.ndarray:
         raise InputError(f"The atlas lacks the voxels of {path}. {cure}")
     try:
         if path.is_file():
-            array = tifffile.imread(path)
+            with naming_damage(path), open_binary(path, in_order=True) as file:
+                array = tifffile.imread(file, name=path.name)
         else:
             spec = {"driver": "zarr3", "kvstore": {"driver": "file", "path": str(path)}}
             array = tensorstore.open(spec, read=True).result().read().result()
@@ -250,13 +278,13 @@ def _read_array(path: Path, metadata: _Metadata) -> np.ndarray:
     return array
 
 
-def _check_sides(hemispheres: np.ndarray, annotation: np.ndarray, path: Path) -> None:
+def _check_sides(hemispheres: np.ndarray, annotation: np.ndarray, path: InputPath) -> None:
     for sides, labels in zip(hemispheres, annotation, strict=True):
         if ((sides != LEFT) & (sides != RIGHT) & (labels > 0)).any():
             raise InputError(f"{path} must be {LEFT} (left) or {RIGHT} (right) all over the brain.")
 
 
-def _read_json(path: Path, model: type[Model]) -> Model:
+def _read_json(path: InputPath, model: type[Model]) -> Model:
     try:
         return model.model_validate_json(read_text(path, MAX_NAMES_BYTES))
     except ValidationError as error:

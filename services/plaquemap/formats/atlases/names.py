@@ -3,7 +3,6 @@
 import json
 import re
 from collections.abc import Iterator, Mapping
-from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import Element, ParseError
 
@@ -15,6 +14,9 @@ from plaquemap.core.geometry import triple
 from plaquemap.formats.atlases.tree import build_tree
 from plaquemap.formats.delimited import read_delimited
 from plaquemap.formats.text import read_text
+from plaquemap.store.inputs import (
+    InputPath,
+)
 
 MAX_NAMES_BYTES = 16 * 2**20
 _ALIASES = {
@@ -34,7 +36,7 @@ _ID_AND_NAME = re.compile(r'(\d+)\s+([^"]*[^\W\d][^"]*)')
 Record = Mapping[str, Any]
 
 
-def read_structures(path: Path) -> tuple[Structure, ...]:
+def read_structures(path: InputPath) -> tuple[Structure, ...]:
     """One tree, parents first."""
     text = read_text(path, MAX_NAMES_BYTES).strip()
     lines = [(n, line.strip()) for n, line in enumerate(text.splitlines(), 1)]
@@ -84,7 +86,7 @@ def _from_json(node: Any, parent: Any) -> Iterator[Record]:
         raise ValueError(f"{node!r:.40} stands where a structure should")
 
 
-def _from_line(path: Path, number: int, line: str) -> Record:
+def _from_line(path: InputPath, number: int, line: str) -> Record:
     if snap := _ITK_SNAP.fullmatch(line):
         return {"id": snap[1], "name": snap[5], "color": snap.group(2, 3, 4)}
     if plain := _ID_AND_NAME.fullmatch(line):
@@ -95,7 +97,7 @@ def _from_line(path: Path, number: int, line: str) -> Record:
     )
 
 
-def _structure(path: Path, record: Record) -> Structure:
+def _structure(path: InputPath, record: Record) -> Structure:
     try:
         name = _tidy(record["name"])
         if not name:

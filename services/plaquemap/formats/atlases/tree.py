@@ -3,19 +3,21 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 
 from plaquemap.core.atlas import Structure
 from plaquemap.core.errors import InputError
+from plaquemap.store.inputs import (
+    InputPath,
+)
 
 MAX_ID = 2**32 - 1
 MAX_DEPTH = 64
 _ADDED_ROOT_ID = 10_000  # BrainGlobe's choice for Waxholm, so that tables agree with its atlas.
 
 
-def build_tree(listed: Iterable[Structure], path: Path) -> tuple[Structure, ...]:
+def build_tree(listed: Iterable[Structure], path: InputPath) -> tuple[Structure, ...]:
     """Order depth first under one root, which is added if need be. Id 0 is no structure."""
     structures = [replace(s, parent_id=s.parent_id or None) for s in listed if s.id != 0]
     _check_ids(structures, path)
@@ -39,7 +41,7 @@ def build_tree(listed: Iterable[Structure], path: Path) -> tuple[Structure, ...]
     return tuple(ordered)
 
 
-def _check_ids(structures: list[Structure], path: Path) -> None:
+def _check_ids(structures: list[Structure], path: InputPath) -> None:
     if not structures:
         raise InputError(f"{path} lists no structures. Is it the atlas's list of names?")
     counts = Counter(structure.id for structure in structures)

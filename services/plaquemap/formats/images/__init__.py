@@ -1,22 +1,26 @@
 """Lazy readers of 3D images: TIFF files, folders of TIFF planes, OME-Zarr and NIfTI."""
 
-from pathlib import Path
-
 from plaquemap.core.errors import InputError
+from plaquemap.core.places import Place
 from plaquemap.formats.images.plane_names import TIFF_SUFFIXES
 from plaquemap.formats.images.reader import Reader, naming_damage
+from plaquemap.store.inputs import InputPath, reach
+
+ZARR_MARKS = ("zarr.json", ".zattrs", ".zarray")
+NIFTI_SUFFIXES = (".nii", ".nii.gz")
 
 
-def open_image(path: Path, channel: int | None = None) -> Reader:
+def open_image(place: Place, channel: int | None = None) -> Reader:
     """Open one channel, reading no pixels. Only an image with one channel needs none chosen."""
+    path = reach(place)
     with naming_damage(path):
         return _reader_for(path)(path, channel)
 
 
-def _reader_for(path: Path) -> type[Reader]:
+def _reader_for(path: InputPath) -> type[Reader]:
     if not path.exists():
         raise InputError(f"{path} does not exist. Check the path.")
-    if any((path / name).is_file() for name in ("zarr.json", ".zattrs", ".zarray")):
+    if any((path / name).is_file() for name in ZARR_MARKS):
         from plaquemap.formats.images.ome_zarr import OmeZarr
 
         return OmeZarr
@@ -28,7 +32,7 @@ def _reader_for(path: Path) -> type[Reader]:
         from plaquemap.formats.images.tiff_stack import TiffStack
 
         return TiffStack
-    if path.is_file() and path.name.lower().endswith((".nii", ".nii.gz")):
+    if path.is_file() and path.name.lower().endswith(NIFTI_SUFFIXES):
         from plaquemap.formats.images.nifti import Nifti
 
         return Nifti

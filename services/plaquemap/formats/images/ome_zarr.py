@@ -1,9 +1,7 @@
 """OME-Zarr 0.4 and 0.5. Measurements use the finest level."""
 
 import json
-import os
 from collections.abc import Iterable
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,9 +9,17 @@ import tensorstore as ts
 
 from plaquemap.core.errors import InputError
 from plaquemap.core.geometry import Box, triple
+from plaquemap.core.places import lies_in, parse_place
 from plaquemap.formats.images.reader import Reader, refuse_time_series
 from plaquemap.formats.images.units import stated_voxel_um
 from plaquemap.formats.text import read_text
+from plaquemap.store.inputs import (
+    InputPath,
+    ObjectPath,
+    files_under,
+    kvstore_of,
+    reach,
+)
 
 MAX_METADATA_BYTES = 16 * 2**20
 _ONE_THREAD = {"data_copy_concurrency": {"limit": 1}, "file_io_concurrency": {"limit": 1}}
@@ -22,9 +28,14 @@ _ONE_THREAD = {"data_copy_concurrency": {"limit": 1}, "file_io_concurrency": {"l
 class OmeZarr(Reader):
     format = "OME-Zarr"
 
-    def __init__(self, path: Path, channel: int | None, level: int = 0) -> None:
+    def __init__(self, path: InputPath, channel: int | None, level: int = 0) -> None:
         self._level = level
         super().__init__(path, channel)
+
+    @property
+    def pinned(self) -> bool:
+        """TensorStore reads whichever version of a chunk is there."""
+        return False
 
     def coarsest_with(self, side: int) -> Reader:
         if self._level + 1 == self._levels or max(self.shape) < 2 * side:
@@ -38,7 +49,7 @@ class OmeZarr(Reader):
         self._folder = _level_folder(self._metadata.parent, level["path"])
         spec = {
             "driver": "zarr3" if self._metadata.name == "zarr.json" else "zarr",
-            "kvstore": {"driver": "file", "path": f"{self._folder}/"},
+            "kvstore": kvstore_of(self._folder),
         }
         array = ts.open(spec, read=True, context=ts.Context(_ONE_THREAD)).result()
         names = _axis_names(self.path, multiscale["axes"])
@@ -60,16 +71,17 @@ class OmeZarr(Reader):
     def _read(self, box: Box) -> np.ndarray:
         return self._array[box.slices].read().result()
 
-    def _files(self) -> Iterable[Path]:
-        yield self._metadata
-        for parent, folders, names in os.walk(self._folder):
-            folders.sort()
-            for name in sorted(names):
-                if name == ".zarray" or not name.startswith("."):
-                    yield Path(parent, name)
+    def files(self) -> Iterable[InputPath]:
+        metadata, folder = self._metadata, self._folder
+        if isinstance(folder, ObjectPath):  # As they are now, not as they were first listed.
+            metadata, folder = reach(parse_place(metadata)), folder.listed_whole()
+        yield metadata
+        for file in files_under(folder):
+            if file.name == ".zarray" or not file.name.startswith("."):
+                yield file
 
 
-def _find_image(path: Path) -> tuple[Path, dict[str, Any]]:
+def _find_image(path: InputPath) -> tuple[InputPath, dict[str, Any]]:
     file, stated = _attributes(path)
     if "bioformats2raw.layout" in stated and not (path / "1").exists():
         file, stated = _attributes(path / "0")
@@ -81,7 +93,7 @@ def _find_image(path: Path) -> tuple[Path, dict[str, Any]]:
     return file, stated["multiscales"][0]
 
 
-def _attributes(group: Path) -> tuple[Path, dict[str, Any]]:
+def _attributes(group: InputPath) -> tuple[InputPath, dict[str, Any]]:
     for file in group / "zarr.json", group / ".zattrs":
         if file.exists():
             stated = json.loads(read_text(file, MAX_METADATA_BYTES))
@@ -89,16 +101,16 @@ def _attributes(group: Path) -> tuple[Path, dict[str, Any]]:
     return group, {}
 
 
-def _level_folder(group: Path, name: str) -> Path:
+def _level_folder(group: InputPath, name: str) -> InputPath:
     folder = (group / name).resolve()
-    if not folder.is_relative_to(group.resolve()):
+    if not lies_in(folder, group):
         raise InputError(
             f"{group} keeps its pixels outside itself, in {name!r:.100}. Export it again, whole."
         )
     return folder
 
 
-def _axis_names(path: Path, axes: list[Any]) -> list[str]:
+def _axis_names(path: InputPath, axes: list[Any]) -> list[str]:
     by_type = {"time": "t", "channel": "c"}
     names = [
         by_type.get(axis.get("type", ""), str(axis["name"]).lower())

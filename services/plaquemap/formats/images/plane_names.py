@@ -5,20 +5,29 @@ import re
 import statistics
 from collections import Counter
 from collections.abc import Sequence
-from pathlib import Path
 
 from plaquemap.core.errors import InputError
+from plaquemap.core.places import Place
 
 TIFF_SUFFIXES = (".tif", ".tiff", ".btf", ".tf8", ".tf2")
 _NUMBER = re.compile(r"[0-9]+(?:\.[0-9]+)?")
 
 
-def order_planes(folder: Path, names: Sequence[str]) -> list[str]:
+def is_tiff(name: str) -> bool:
+    return name.lower().endswith(TIFF_SUFFIXES) and name[0] != "."
+
+
+def name_pattern(name: str) -> str:
+    """What the names of one series have in common."""
+    return _NUMBER.sub("/", _stem(name))
+
+
+def order_planes(folder: Place, names: Sequence[str]) -> list[str]:
     """The TIFF files among `names`, by the number in them. Hidden and other files are ignored.
 
     The numbers must rise in even steps of any size, since some microscopes name planes by depth.
     """
-    names = sorted(n for n in names if n.lower().endswith(TIFF_SUFFIXES) and n[0] != ".")
+    names = sorted(filter(is_tiff, names))
     if len(names) < 2:
         raise InputError(
             f"{folder} holds {'only ' + names[0] if names else 'no TIFF files'}. Give the folder "
@@ -48,8 +57,8 @@ def _one_way(numbers: list[float]) -> bool:
     return numbers in (rising, rising[::-1])
 
 
-def _refuse_strays(folder: Path, names: list[str]) -> None:
-    patterns = [_NUMBER.sub("/", _stem(name)) for name in names]
+def _refuse_strays(folder: Place, names: list[str]) -> None:
+    patterns = [name_pattern(name) for name in names]
     usual = Counter(patterns).most_common(1)[0][0]
     if strays := [name for name, pattern in zip(names, patterns, strict=True) if pattern != usual]:
         raise InputError(
@@ -58,7 +67,7 @@ def _refuse_strays(folder: Path, names: list[str]) -> None:
         )
 
 
-def _refuse_uneven_steps(folder: Path, planes: list[str], numbers: list[float]) -> None:
+def _refuse_uneven_steps(folder: Place, planes: list[str], numbers: list[float]) -> None:
     steps = [b - a for a, b in itertools.pairwise(numbers)]
     if twins := [f"{planes[i]} and {planes[i + 1]}" for i, step in enumerate(steps) if step == 0]:
         raise InputError(f"{folder} has duplicate planes: {_some(twins)}. Keep one of each.")

@@ -6,13 +6,18 @@ import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
 import numpy as np
 
 from plaquemap.core.errors import InputError, OutageError
 from plaquemap.core.geometry import Box, Shape, Vector
 from plaquemap.core.places import Place
+from plaquemap.store.endpoint import raise_if_outage
+from plaquemap.store.inputs import (
+    InputPath,
+    ObjectPath,
+)
+from plaquemap.store.object_file import FetchFailure
 
 MAX_UNIT_BYTES = 2**31
 
@@ -29,10 +34,8 @@ class Reader(ABC):
     channel: int
     channels: int
     format: str
-    pinned: bool = False
-    """Whether a read fails, once its file is no longer the one that `fingerprint` covers."""
 
-    def __init__(self, path: Path, channel: int | None) -> None:
+    def __init__(self, path: InputPath, channel: int | None) -> None:
         self.path = path
         with naming_damage(path):
             self._open(channel)
@@ -48,6 +51,11 @@ class Reader(ABC):
                 f"{path} is stored in pieces of {spell_shape(self.read_unit)} voxels, over the "
                 "limit of 2 GiB each. Save it with smaller strips, tiles or chunks."
             )
+
+    @property
+    def pinned(self) -> bool:
+        """Whether a read fails, once its file is no longer the one that `fingerprint` covers."""
+        return isinstance(self.path, ObjectPath)
 
     def read(self, box: Box) -> np.ndarray:
         if box.clipped(Box.of(self.shape)) != box or 0 in box.shape:
@@ -68,12 +76,13 @@ class Reader(ABC):
         """Changes when any file is replaced, added or removed. No file is opened."""
         digest = hashlib.sha256()
         with naming_damage(self.path):
-            for file in self._files():
-                status = file.stat()
-                # Copying tools can carry the modification time over, but never the change time.
-                stamp = f"/{status.st_size}/{status.st_mtime_ns}/{status.st_ctime_ns}/"
-                digest.update(os.fsencode(file.name + stamp))
+            for file in self.files():
+                digest.update(os.fsencode(file.name + self._stamp(file)))
         return digest.hexdigest()[:32]
+
+    def files(self) -> Iterable[InputPath]:
+        """All that the image is read from."""
+        return [self.path]
 
     def verify(self) -> None:
         """Raise InputError for any damage that shows without reading pixels."""
@@ -90,10 +99,17 @@ class Reader(ABC):
     @abstractmethod
     def _read(self, box: Box) -> np.ndarray: ...
 
-    def _files(self) -> Iterable[Path]:
-        return [self.path]
+    def _stamp(self, file: InputPath) -> str:
+        if isinstance(file, ObjectPath):
+            size, etag, modified = file.version()
+            # An object that is replaced and then restored has its ETag again, so unpinned reads
+            # of the one in between would go unnoticed.
+            return f"/{size}/{etag}/" if self.pinned else f"/{size}/{etag}/{modified}/"
+        status = file.stat()
+        # Copying tools can carry the modification time over, but never the change time.
+        return f"/{status.st_size}/{status.st_mtime_ns}/{status.st_ctime_ns}/"
 
-    def _file_of(self, z: int) -> Path:
+    def _file_of(self, z: int) -> InputPath:
         return self.path
 
     def _choose(self, channel: int | None, channels: int) -> None:
@@ -115,6 +131,8 @@ def naming_damage(path: Place) -> Iterator[None]:
         yield
     except (InputError, OutageError, MemoryError):
         raise
+    except FetchFailure as failure:
+        raise failure.__cause__ or failure from None
     except (FileNotFoundError, PermissionError) as error:
         raise InputError(
             f"Cannot read {error.filename or path}: {error.strerror or error}. "
@@ -122,6 +140,7 @@ def naming_damage(path: Place) -> Iterator[None]:
         ) from error
     # Decoders share no base class: ValueError, RuntimeError, EOFError, zlib.error, struct.error...
     except Exception as error:
+        raise_if_outage(error)
         raise damaged(path, f"{type(error).__name__}: {error!s:.200}") from error
 
 
@@ -129,7 +148,7 @@ def damaged(path: Place, evidence: str) -> InputError:
     return InputError(f"{path} is truncated or damaged ({evidence}). Copy or export it again.")
 
 
-def refuse_time_series(path: Path, time_points: int) -> None:
+def refuse_time_series(path: InputPath, time_points: int) -> None:
     if time_points > 1:
         raise InputError(f"{path} holds {time_points} time points. Save one of them as a z stack.")
 

@@ -1,16 +1,18 @@
 """A folder with one TIFF file per plane."""
 
 from collections.abc import Iterable
-from pathlib import Path
 
 from tifffile import TiffPage
 
 from plaquemap.core.errors import InputError
 from plaquemap.formats.images.plane_names import order_planes
 from plaquemap.formats.images.reader import naming_damage
-from plaquemap.formats.images.tiff_layout import read_layout, read_voxel_um
+from plaquemap.formats.images.tiff_layout import holds_one_plane, read_voxel_um
 from plaquemap.formats.images.tiff_pages import TiffPages
 from plaquemap.formats.images.tiff_stack import TiffStack
+from plaquemap.store.inputs import (
+    InputPath,
+)
 
 
 class TiffFolder(TiffStack):
@@ -22,21 +24,14 @@ class TiffFolder(TiffStack):
         names = order_planes(self.path, [path.name for path in self.path.iterdir()])
         with naming_damage(self.path / names[0]):
             self._pages = TiffPages(self.path / names[0])
-            if not self._holds_one_plane():
+            if not holds_one_plane(self._pages):
                 raise self._not_a_plane()
             self.voxel_um = read_voxel_um(self._pages)
         self._pages_per_file = len(self._pages)
         page = self._choose_page(channel, self._pages_per_file)
         self._set_planes([(self.path / name, page) for name in names])
 
-    def _holds_one_plane(self) -> bool:
-        # A plane of an OME-TIFF set describes the whole set, or nothing.
-        if len(self._pages) == 1 and self._pages.first.is_ome:
-            return True
-        sizes = read_layout(self._pages).sizes
-        return (sizes["Z"], sizes["C"]) == (1, len(self._pages))
-
-    def _page(self, path: Path, index: int) -> TiffPage:
+    def _page(self, path: InputPath, index: int) -> TiffPage:
         page = super()._page(path, index)
         if len(self._pages) != self._pages_per_file:
             raise self._not_a_plane()
@@ -48,5 +43,5 @@ class TiffFolder(TiffStack):
             "Move it out of the folder or, if it is the stack to measure, give that file."
         )
 
-    def _files(self) -> Iterable[Path]:
+    def files(self) -> Iterable[InputPath]:
         return (path for path, _ in self._planes)

@@ -7,19 +7,24 @@ from pathlib import Path
 from xml.etree.ElementTree import Element
 
 from defusedxml import ElementTree
+from tifffile import TiffFile
 
 from plaquemap.core.errors import InputError
 from plaquemap.core.geometry import Vector
-from plaquemap.formats.images.reader import damaged, refuse_time_series
+from plaquemap.formats.images.reader import damaged, naming_damage, refuse_time_series
 from plaquemap.formats.images.tiff_pages import TiffPages
 from plaquemap.formats.images.units import stated_voxel_um
+from plaquemap.store.inputs import (
+    InputPath,
+    open_binary,
+)
 
 MAX_PAGES = 1_000_000
 _MOST_CHANNELS = 8
 # These interleave channels or thumbnails by rules of their own, which would be read as planes.
 _FOREIGN = {"lsm", "scanimage", "fluoview", "stk", "ndtiff", "svs", "ndpi", "qpi", "scn", "bif"}
 
-Address = tuple[Path, int]
+Address = tuple[InputPath, int]
 """A file and a page of it."""
 
 
@@ -66,6 +71,24 @@ def read_voxel_um(pages: TiffPages) -> Vector | None:
     pixel = [units / pixels if pixels else None for pixels, units in per_unit]
     units = [stated.get(key, stated.get("unit")) for key in ("zunit", "yunit", "unit")]
     return stated_voxel_um([stated.get("spacing"), *pixel], units)
+
+
+def companions(path: InputPath) -> set[str]:
+    """The names of the other files of an OME-TIFF. They need not exist, and one page is parsed."""
+    with naming_damage(path), open_binary(path) as stored:
+        first = TiffFile(stored, name=path.name).pages.first
+        if not first.is_ome:
+            return set()
+        entries = _ome_entries(path, ElementTree.fromstring(first.description))
+    return {file.name for _, file in entries} - {path.name}
+
+
+def holds_one_plane(pages: TiffPages) -> bool:
+    # A plane of an OME-TIFF set describes the whole set, or nothing.
+    if len(pages) == 1 and pages.first.is_ome:
+        return True
+    sizes = read_layout(pages).sizes
+    return (sizes["Z"], sizes["C"]) == (1, len(pages))
 
 
 def _sizes(pages: TiffPages, declared: dict[str, int], here: bool = True) -> dict[str, int]:
@@ -135,12 +158,9 @@ def _ome(pages: TiffPages) -> Layout:
 
 def _ome_places(pages: TiffPages, root: Element, lengths: dict[str, int]) -> dict[int, Address]:
     count = math.prod(lengths.values())
-    entries = root.findall("{*}Image/{*}Pixels/{*}TiffData")
-    one_file = len({entry.findtext("{*}UUID") for entry in entries}) == 1
+    entries = _ome_entries(pages.path, root)
     places: dict[int, Address] = {}
-    for entry in entries:
-        # A lone file may have been renamed since it recorded its own name.
-        path = pages.path if one_file else _ome_file(pages.path, root, entry)
+    for entry, path in entries:
         first = 0
         for axis, length in lengths.items():
             first = first * length + int(entry.get(f"First{axis}", 0))
@@ -154,7 +174,14 @@ def _ome_places(pages: TiffPages, root: Element, lengths: dict[str, int]) -> dic
     return places
 
 
-def _ome_file(path: Path, root: Element, entry: Element) -> Path:
+def _ome_entries(path: InputPath, root: Element) -> list[tuple[Element, InputPath]]:
+    entries = root.findall("{*}Image/{*}Pixels/{*}TiffData")
+    # A lone file may have been renamed since it recorded its own name.
+    one_file = len({entry.findtext("{*}UUID") for entry in entries}) == 1
+    return [(entry, path if one_file else _ome_file(path, root, entry)) for entry in entries]
+
+
+def _ome_file(path: InputPath, root: Element, entry: Element) -> InputPath:
     link = entry.find("{*}UUID")
     if link is None or link.text == root.get("UUID"):
         return path

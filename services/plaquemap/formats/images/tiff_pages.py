@@ -1,17 +1,18 @@
 """The pages of one TIFF file, and reading part of a page."""
 
-import itertools
 import struct
 import weakref
-from pathlib import Path
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 from tifffile import TiffFile, TiffPage
 
 from plaquemap.core.errors import InputError
 from plaquemap.formats.images.reader import damaged
+from plaquemap.store.inputs import InputPath, open_binary
 
 _DESCRIPTION = 270
+_PADDING_BYTES, _RUN_BYTES = 64, 2**23
 
 
 class TiffPages:
@@ -21,10 +22,11 @@ class TiffPages:
     large stack, and they pass over missing pages with a log line.
     """
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: InputPath) -> None:
         self.path = path
-        self.file = TiffFile(path)
-        weakref.finalize(self, self.file.close)
+        stored = open_binary(path)
+        weakref.finalize(self, stored.close)
+        self.file = TiffFile(stored, name=path.name)
         self.first = self.file.pages.first
         self._offsets = self._follow_chain()
         self._refuse_lost_description()
@@ -82,18 +84,39 @@ class TiffPages:
         (top, left), (height, width) = corner, read_unit_of(page)
         bottom, right = top + out.shape[0], left + out.shape[1]
         down, across = -(-page.imagelength // height), -(-page.imagewidth // width)
-        for y, x in itertools.product(
-            range(top - top % height, bottom, height), range(left - left % width, right, width)
-        ):
-            number = (layer * down + y // height) * across + x // width
-            self.file.filehandle.seek(page.dataoffsets[number])
-            encoded = self.file.filehandle.read(page.databytecounts[number])
+        corners = {
+            (layer * down + y // height) * across + x // width: (y, x)
+            for y in range(top - top % height, bottom, height)
+            for x in range(left - left % width, right, width)
+        }
+        for encoded, number in self._segments(page, corners):
+            y, x = corners[number]
             piece = page.decode(encoded, number, jpegtables=page.jpegtables)[0]
             assert piece is not None
             y0, x0 = max(y, top), max(x, left)
             y1, x1 = min(y + height, bottom), min(x + width, right)
             wanted = piece[0, y0 - y : y1 - y, x0 - x : x1 - x, colour]
             out[y0 - top : y1 - top, x0 - left : x1 - left] = wanted
+
+    def _segments(self, page: TiffPage, numbers: Iterable[int]) -> Iterator[tuple[bytes, int]]:
+        """Those that follow one another in the file take one read, which is one request."""
+        offsets, lengths, handle = page.dataoffsets, page.databytecounts, self.file.filehandle
+        runs: list[list[int]] = []
+        start = end = 0
+        for number in sorted(numbers, key=offsets.__getitem__):
+            if not (
+                runs and 0 <= offsets[number] - end <= _PADDING_BYTES and end - start < _RUN_BYTES
+            ):
+                start = offsets[number]
+                runs.append([])
+            runs[-1].append(number)
+            end = offsets[number] + lengths[number]
+        for run in runs:
+            start = handle.seek(offsets[run[0]])
+            content = handle.read(offsets[run[-1]] + lengths[run[-1]] - start)
+            for number in run:
+                first = offsets[number] - start
+                yield content[first : first + lengths[number]], number
 
     def _only_first_is_described(self) -> bool:
         """Past 4 GB, ImageJ describes only the first page; the others' pixels follow its own."""

@@ -1,7 +1,6 @@
 """A stack of TIFF pages, in one file or in the several files of an OME-TIFF."""
 
 from collections.abc import Iterable
-from pathlib import Path
 
 import numpy as np
 from tifffile import TiffPage
@@ -11,6 +10,9 @@ from plaquemap.core.geometry import Box
 from plaquemap.formats.images.reader import Reader, naming_damage
 from plaquemap.formats.images.tiff_layout import Address, read_layout, read_voxel_um
 from plaquemap.formats.images.tiff_pages import TiffPages, read_unit_of
+from plaquemap.store.inputs import (
+    InputPath,
+)
 
 
 class TiffStack(Reader):
@@ -51,7 +53,7 @@ class TiffStack(Reader):
                 self._pages.read_into(plane, page, index, self._sample, box.start[1:])
         return voxels
 
-    def _page(self, path: Path, index: int) -> TiffPage:
+    def _page(self, path: InputPath, index: int) -> TiffPage:
         if path != self._pages.path:
             self._pages = TiffPages(path)
         page = self._pages.page(index)
@@ -63,10 +65,10 @@ class TiffStack(Reader):
             )
         return page
 
-    def _files(self) -> Iterable[Path]:
+    def files(self) -> Iterable[InputPath]:
         return dict.fromkeys([self.path, *(path for path, _ in self._planes)])
 
-    def _file_of(self, z: int) -> Path:
+    def _file_of(self, z: int) -> InputPath:
         return self._planes[z][0]
 
 
