@@ -84,7 +84,7 @@ def build_parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=f"%(prog)s {version('plaquemap')}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for add in _demo, _check, _run, _register, _transform, _atlas:
+    for add in _demo, _check, _run, _register, _transform, _atlas, _submit:
         add(commands)
     _cluster(commands)
     return parser
@@ -125,6 +125,18 @@ def _run(commands: Any) -> None:
     parser.add_argument("input", metavar="INPUT", help=_INPUT + _OR_BUCKET)
     parser.add_argument("--out", required=True, help=f"{_OUT}, or a run to go on with{_OR_BUCKET}")
     _add_flags(parser, *_FLAGS)
+
+
+def _submit(commands: Any) -> None:
+    purpose = "check a sample and upload it to a cluster's inbox"
+    parser = _command(commands, "submit", purpose, progress=sys.stderr.isatty())
+    parser.add_argument("input", metavar="INPUT", type=Path, help=_INPUT)
+    parser.add_argument("--name", help="in the inbox and the results (default: that of INPUT)")
+    parser.add_argument("--inbox", metavar="s3://BUCKET", help="default: PLAQUEMAP_INBOX")
+    parser.add_argument(
+        "--replace", action="store_true", help="delete other files submitted under that name"
+    )
+    _add_flags(parser, *(flag for flag in _FLAGS if flag != "--workers"))
 
 
 def _register(commands: Any) -> None:

@@ -21,6 +21,11 @@ class BucketPath:
     key: str = ""
     """With no slash at either end."""
 
+    @classmethod
+    def at(cls, other: "BucketPath") -> Self:
+        """The same place, and nothing else that a subclass has learnt about it."""
+        return cls(other.bucket, other.key)
+
     def __str__(self) -> str:
         return f"{SCHEME}{self.bucket}/{self.key}".removesuffix("/")
 
@@ -49,6 +54,10 @@ class BucketPath:
     def with_name(self, name: str) -> Self:
         return self.parent / name
 
+    def key_from(self, folder: "BucketPath") -> str:
+        """The path from a folder that holds it, which is empty for that folder itself."""
+        return self.key[len(folder.key) :].lstrip("/")
+
     def absolute(self) -> Self:
         return self
 
@@ -74,7 +83,7 @@ PlaceLike = str | os.PathLike[str] | BucketPath
 def parse_place(given: PlaceLike) -> Place:
     """Text that starts with s3:// is in a bucket, and anything else is on a disk."""
     if isinstance(given, BucketPath):
-        return BucketPath(given.bucket, given.key)
+        return BucketPath.at(given)
     text = os.fspath(given)
     # Path("s3://a") keeps only one of the slashes.
     found = re.fullmatch(r"s3:/+([^/]*)(.*)", text, re.IGNORECASE | re.DOTALL)

@@ -6,16 +6,21 @@ from pydantic import ValidationError
 
 from plaquemap.core.errors import InputChangedError, InputError
 from plaquemap.core.model import Model, ModelCard
-from plaquemap.store.inputs import reach
+from plaquemap.store.inputs import InputPath, reach
 
 CARD_FILE, NETWORK_FILE, WEIGHTS_FILE = "model.json", "network.onnx", "weights.safetensors"
 DEFAULT_MODEL = Path(__file__).parent.parent / "segmentation" / "default_model"
 
 
+def model_files(folder: InputPath) -> list[InputPath]:
+    """What detection needs. The weights are only for training."""
+    return [folder / CARD_FILE, folder / NETWORK_FILE]
+
+
 def load_model(name_or_path: str | Path, sha256: str | None = None) -> Model:
     """With `sha256`, only the model of that hash will do."""
     folder = DEFAULT_MODEL if name_or_path == "default" else reach(name_or_path)
-    if not ((folder / CARD_FILE).is_file() and (folder / NETWORK_FILE).is_file()):
+    if not all(file.is_file() for file in model_files(folder)):
         raise InputError(
             f"{name_or_path} is not a model. Give 'default', or a folder that holds "
             f"{CARD_FILE} and {NETWORK_FILE}."

@@ -41,6 +41,8 @@ def load_settings(input: PlaceLike, **overrides: Any) -> Settings:
 def read_settings(path: InputPath, given: Mapping[str, Any]) -> Settings:
     """Those of a YAML file, with its paths as they are written. `given` replaces its values."""
     stated = {key: value for key, value in read_sample_yaml(path).items() if value is not None}
+    if not (stated or given):
+        raise InputError(f"{path} holds no settings. Write lines such as `image: planes/`.")
     try:
         return parse_settings({**stated, **given})
     except InputError as error:

@@ -25,15 +25,17 @@ def read_sample_yaml(path: InputPath) -> dict[str, Any]:
     """
     try:
         root = yaml.compose(read_text(path, MAX_YAML_BYTES), yaml.BaseLoader)
-    except (yaml.YAMLError, RecursionError) as error:
+    except (yaml.YAMLError, RecursionError, ValueError, OverflowError) as error:
         mark = getattr(error, "problem_mark", None)
         raise InputError(
             f"{path}{f', line {mark.line + 1}' if mark else ''}: not valid YAML "
             f"({getattr(error, 'problem', error)}). Write `key: value`, indent with spaces, and "
             "put a path with special characters in single quotes."
         ) from None
+    if root is None:
+        return {}
     if not isinstance(root, yaml.MappingNode):
-        raise InputError(f"{path} holds no settings. Write lines such as `image: planes/`.")
+        raise InputError(f"{path} holds no settings. Write lines of `key: value`.")
     return _Unpacker(path).unpack(root, depth=0)
 
 

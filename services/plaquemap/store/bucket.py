@@ -60,7 +60,8 @@ class BucketStore(Store):
     def writing(self, key: str) -> Iterator[Path]:
         with self._local(key) as path:
             yield path
-            connect().upload(self.root / key, path)
+            with path.open("rb") as file:
+                connect().put_stream(self.root / key, file, path.stat().st_size)
 
     def temporary_file(self) -> IO[bytes]:
         return tempfile.TemporaryFile()

@@ -6,8 +6,7 @@ import os
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from pathlib import Path
-from typing import IO, Any
+from typing import Any, BinaryIO
 
 import certifi
 import urllib3
@@ -23,7 +22,7 @@ from plaquemap.store.endpoint import CHECK_KEYS, RETRIES, Endpoint
 moved: Counter[str] = Counter()
 """Bytes of content that this process has `read` and `written`."""
 
-_PART_BYTES, _MOST_PARTS = 2**26, 10_000
+_PART_BYTES, _MOST_PARTS = 2**25, 10_000
 _BAD_NAME = {"KeyTooLongError", "XMinioInvalidObjectName", "XMinioInvalidResourceName"}
 _CURES = {
     "NoSuchBucket": "Check the bucket's name, or create it.",
@@ -107,11 +106,13 @@ class Client:
             return _content(response)
 
     def put(self, file: BucketPath, content: bytes) -> None:
-        self._put(file, io.BytesIO(content), len(content))
+        self.put_stream(file, io.BytesIO(content), len(content))
 
-    def upload(self, file: BucketPath, path: Path) -> None:
-        with path.open("rb") as stream:
-            self._put(file, stream, os.fstat(stream.fileno()).st_size)
+    def put_stream(self, file: BucketPath, stream: BinaryIO, size: int) -> None:
+        part = max(_PART_BYTES, -(-size // _MOST_PARTS))
+        with self._plain_errors(file):
+            self._minio.put_object(file.bucket, file.key, stream, size, part_size=part)
+        moved["written"] += size
 
     def create(self, file: BucketPath, content: bytes) -> bool:
         """Write an object unless there is one. Of several at once, exactly one is told True."""
@@ -130,12 +131,6 @@ class Client:
         with self._plain_errors(folder):
             for failure in self._minio.remove_objects(folder.bucket, map(DeleteObject, keys)):
                 raise self._refusal(folder, failure.code)
-
-    def _put(self, file: BucketPath, stream: IO[bytes], size: int) -> None:
-        part = max(_PART_BYTES, -(-size // _MOST_PARTS))
-        with self._plain_errors(file):
-            self._minio.put_object(file.bucket, file.key, stream, size, part_size=part)  # type: ignore[arg-type]
-        moved["written"] += size
 
     def _refusal(self, place: BucketPath, code: str | None) -> Exception:
         if code == "NoSuchKey":

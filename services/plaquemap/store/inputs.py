@@ -10,12 +10,14 @@ import os
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import IO, Any, Self, cast
+from typing import IO, Any, Self, cast, overload
 
 from plaquemap.core.places import BucketPath, PlaceLike, Version, parse_place
 from plaquemap.store.endpoint import connect, s3_kvstore
 from plaquemap.store.object_file import ObjectFile
 
+FILE_BROWSER_LITTER = {".DS_Store", "Thumbs.db", "desktop.ini", "lost+found", "__MACOSX", "@eaDir"}
+_ZARR_METADATA = {".zattrs", ".zarray", ".zgroup", ".zmetadata"}
 _HEADER_BLOCK_BYTES, _STREAM_BLOCK_BYTES = 2**13, 2**22
 
 
@@ -94,13 +96,23 @@ def reach(place: PlaceLike) -> InputPath:
     if isinstance(place, ObjectPath):
         return place
     parsed = parse_place(place)
-    return ObjectPath(parsed.bucket, parsed.key) if isinstance(parsed, BucketPath) else parsed
+    return ObjectPath.at(parsed) if isinstance(parsed, BucketPath) else parsed
 
 
 def size_of(file: InputPath) -> int:
     return file.stat().st_size if isinstance(file, Path) else file.version().size
 
 
+def is_litter(relative_path: str) -> bool:
+    """Whether it is hidden, or was left by a file browser, so that a copy may well lack it."""
+    parts = set(relative_path.split("/")) - _ZARR_METADATA
+    return any(part.startswith(".") or part in FILE_BROWSER_LITTER for part in parts)
+
+
+@overload
+def files_under(folder: Path) -> Iterator[Path]: ...
+@overload
+def files_under(folder: ObjectPath) -> Iterator[ObjectPath]: ...
 def files_under(folder: InputPath) -> Iterator[InputPath]:
     """Each folder's own files by name, and then those of its subfolders."""
     if isinstance(folder, Path):
@@ -120,7 +132,7 @@ def open_binary(file: InputPath, in_order: bool = False) -> IO[bytes]:
     if isinstance(file, Path):
         return file.open("rb")
     version = file.version()
-    fetch = functools.partial(connect().get_range, BucketPath(file.bucket, file.key), version)
+    fetch = functools.partial(connect().get_range, BucketPath.at(file), version)
     block_bytes = _STREAM_BLOCK_BYTES if in_order else _HEADER_BLOCK_BYTES
     return cast(IO[bytes], ObjectFile(fetch, version.size, block_bytes))
 

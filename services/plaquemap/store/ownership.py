@@ -17,10 +17,9 @@ from plaquemap.store.base import Store
 from plaquemap.store.bucket import BucketStore
 from plaquemap.store.endpoint import read_endpoint
 from plaquemap.store.folder import FolderStore
-from plaquemap.store.inputs import InputPath, ObjectPath
+from plaquemap.store.inputs import FILE_BROWSER_LITTER, InputPath, ObjectPath
 
 WORK = ".plaquemap"
-_FILE_BROWSER_LITTER = {".DS_Store", "Thumbs.db", "desktop.ini", "lost+found"}
 
 
 def claim(out: Place, command: str) -> AbstractContextManager[Store]:
@@ -57,7 +56,7 @@ def claim_folder(out: Path, command: str) -> Iterator[FolderStore]:
 def _claim_prefix(out: BucketPath, command: str) -> Iterator[BucketStore]:
     """A bucket cannot tell that a command died, so its lock names a file lock, which can."""
     store, lock = BucketStore(out), f"{WORK}/lock"
-    _refuse_foreign(ObjectPath(out.bucket, out.key), command)
+    _refuse_foreign(ObjectPath.at(out), command)
     digest = hashlib.sha256(f"{read_endpoint().url} {out}".encode()).hexdigest()[:16]
     local = Path(tempfile.gettempdir(), f"plaquemap-{digest}.lock")
     holder = f"{socket.gethostname()}:{local}".encode()
@@ -94,7 +93,7 @@ def _refuse_foreign(out: InputPath, command: str) -> None:
         raise InputError(f"{out} is a file. Give a new or empty folder as --out.")
     if not out.is_dir() or (out / _mark_key(command)).exists():
         return
-    if others := sorted({path.name for path in out.iterdir()} - _FILE_BROWSER_LITTER - {WORK}):
+    if others := sorted({path.name for path in out.iterdir()} - FILE_BROWSER_LITTER - {WORK}):
         raise InputError(
             f"{out} holds files that `plaquemap {command}` did not write, such as "
             f"{others[0]}. Give a new or empty folder as --out."

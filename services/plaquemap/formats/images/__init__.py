@@ -6,7 +6,6 @@ from plaquemap.formats.images.plane_names import TIFF_SUFFIXES
 from plaquemap.formats.images.reader import Reader, naming_damage
 from plaquemap.store.inputs import InputPath, reach
 
-ZARR_MARKS = ("zarr.json", ".zattrs", ".zarray")
 NIFTI_SUFFIXES = (".nii", ".nii.gz")
 
 
@@ -17,10 +16,14 @@ def open_image(place: Place, channel: int | None = None) -> Reader:
         return _reader_for(path)(path, channel)
 
 
+def is_zarr(folder: InputPath) -> bool:
+    return any((folder / name).is_file() for name in ("zarr.json", ".zattrs", ".zarray"))
+
+
 def _reader_for(path: InputPath) -> type[Reader]:
     if not path.exists():
         raise InputError(f"{path} does not exist. Check the path.")
-    if any((path / name).is_file() for name in ZARR_MARKS):
+    if is_zarr(path):
         from plaquemap.formats.images.ome_zarr import OmeZarr
 
         return OmeZarr

@@ -9,7 +9,7 @@ import tensorstore as ts
 
 from plaquemap.core.errors import InputError
 from plaquemap.core.geometry import Box, triple
-from plaquemap.core.places import lies_in, parse_place
+from plaquemap.core.places import lies_in
 from plaquemap.formats.images.reader import Reader, refuse_time_series
 from plaquemap.formats.images.units import stated_voxel_um
 from plaquemap.formats.text import read_text
@@ -17,6 +17,7 @@ from plaquemap.store.inputs import (
     InputPath,
     ObjectPath,
     files_under,
+    is_litter,
     kvstore_of,
     reach,
 )
@@ -74,11 +75,9 @@ class OmeZarr(Reader):
     def files(self) -> Iterable[InputPath]:
         metadata, folder = self._metadata, self._folder
         if isinstance(folder, ObjectPath):  # As they are now, not as they were first listed.
-            metadata, folder = reach(parse_place(metadata)), folder.listed_whole()
+            metadata, folder = reach(str(metadata)), folder.listed_whole()
         yield metadata
-        for file in files_under(folder):
-            if file.name == ".zarray" or not file.name.startswith("."):
-                yield file
+        yield from (file for file in files_under(folder) if not is_litter(file.name))
 
 
 def _find_image(path: InputPath) -> tuple[InputPath, dict[str, Any]]:

@@ -11,12 +11,14 @@ from tifffile import TiffFile
 
 from plaquemap.core.errors import InputError
 from plaquemap.core.geometry import Vector
+from plaquemap.core.places import Place
 from plaquemap.formats.images.reader import damaged, naming_damage, refuse_time_series
 from plaquemap.formats.images.tiff_pages import TiffPages
 from plaquemap.formats.images.units import stated_voxel_um
 from plaquemap.store.inputs import (
     InputPath,
     open_binary,
+    reach,
 )
 
 MAX_PAGES = 1_000_000
@@ -73,8 +75,9 @@ def read_voxel_um(pages: TiffPages) -> Vector | None:
     return stated_voxel_um([stated.get("spacing"), *pixel], units)
 
 
-def companions(path: InputPath) -> set[str]:
+def companions(place: Place) -> set[str]:
     """The names of the other files of an OME-TIFF. They need not exist, and one page is parsed."""
+    path = reach(place)
     with naming_damage(path), open_binary(path) as stored:
         first = TiffFile(stored, name=path.name).pages.first
         if not first.is_ome:

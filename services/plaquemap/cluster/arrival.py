@@ -1,0 +1,269 @@
+"""Whether a sample in the inbox is all there. Only what it declares can say so, never silence."""
+
+import functools
+import hashlib
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from plaquemap.core.errors import InputChangedError, InputError
+from plaquemap.core.places import BucketPath, Place, Version
+from plaquemap.core.settings import Settings
+from plaquemap.formats.atlases import atlas_files
+from plaquemap.formats.images import NIFTI_SUFFIXES, is_zarr, open_image
+from plaquemap.formats.images.plane_names import TIFF_SUFFIXES, is_tiff
+from plaquemap.formats.images.tiff_layout import companions
+from plaquemap.formats.manifest import MANIFEST, Listed, read_manifest
+from plaquemap.formats.model_folder import model_files
+from plaquemap.formats.sample import moved_images, read_settings
+from plaquemap.formats.sample_yaml import read_sample_yaml
+from plaquemap.store.inputs import ObjectPath, files_under, is_litter
+
+SAMPLE_YAML, DEFAULTS_YAML = "sample.yaml", "defaults.yaml"
+SHELVES = {"atlas": "atlases", "model": "models"}
+"""Where in the inbox each of these settings is looked up by name."""
+
+
+@dataclass(frozen=True)
+class Waiting:
+    message: str
+
+
+@dataclass(frozen=True)
+class Bad:
+    message: str
+
+
+@dataclass(frozen=True)
+class Ready:
+    settings: Settings
+    fingerprint: str
+    """Changes with the settings, and when an image, atlas or model file is uploaded again."""
+
+
+Arrival = Waiting | Bad | Ready
+
+
+class _NotYet(Exception):
+    """Its argument says what is awaited."""
+
+
+def judge_folder(folder: ObjectPath, inbox: ObjectPath) -> Arrival:
+    """A folder that has a sample.yaml, or a manifest which lists one."""
+    return _judge(lambda: _folder_sample(folder, inbox))
+
+
+def judge_stack(stack: ObjectPath, defaults_folder: ObjectPath, inbox: ObjectPath) -> Arrival:
+    """A single file, which is whole as soon as it can be seen."""
+    return _judge(lambda: _stack_sample(stack, defaults_folder, inbox))
+
+
+def spells(name: str, wanted: str) -> bool:
+    """Sample.yml will do for sample.yaml."""
+    return name.lower() in (wanted, wanted.replace(".yaml", ".yml"))
+
+
+def named(folder: ObjectPath, wanted: str) -> list[ObjectPath]:
+    return [file for file in folder.iterdir() if spells(file.name, wanted) and file.is_file()]
+
+
+def _judge(look: Callable[[], Ready]) -> Arrival:
+    try:
+        return look()
+    except InputChangedError as error:
+        return Waiting(f"{error.args[0]} is being replaced")
+    except (_NotYet, InputError) as error:
+        message = str(error).encode(errors="replace").decode()  # YAML can spell half a character.
+        return Waiting(message) if isinstance(error, _NotYet) else Bad(message)
+
+
+def _folder_sample(folder: ObjectPath, inbox: ObjectPath) -> Ready:
+    own, manifest = _only(folder, SAMPLE_YAML), _only(folder, MANIFEST)
+    listed = read_manifest(manifest) if manifest else {}
+    if own is None:
+        _await_listed(folder, listed)
+        raise _NotYet(f"no {SAMPLE_YAML} yet")
+    # Before any waiting, so that a mistake shows while the upload goes on.
+    settings = read_settings(own, {})
+    images = {folder / _inside(own, place): n for place, n in _planes_of(settings).items()}
+    _await_listed(folder, listed)
+    _await_planes({image: n for image, n in images.items() if _is_planes(image)}, bool(listed))
+    files = [file for image in images for file in _image_files(image, bool(listed))]
+    if listed:
+        _refuse_unlisted(folder, files, listed)
+    moved = moved_images(settings, lambda place: BucketPath.at(folder) / _inside(own, place))
+    return _ready(settings.model_copy(update=moved), files, own, inbox)
+
+
+def _stack_sample(stack: ObjectPath, defaults_folder: ObjectPath, inbox: ObjectPath) -> Ready:
+    defaults = _only(defaults_folder, DEFAULTS_YAML)
+    assert defaults is not None
+    stated = read_sample_yaml(defaults)
+    settings = read_settings(defaults, {"image": stack})
+    if stated.get("image") or settings.reference or any(m.image for m in settings.markers.values()):
+        raise InputError(
+            f"{defaults} names an image, but each stack under it is a sample by itself. Remove "
+            f"that line, or give a sample of several files a folder with a {SAMPLE_YAML}."
+        )
+    if others := _companions(BucketPath.at(stack), stack.version()):
+        raise InputError(
+            f"{stack} is one file of an OME-TIFF, with {others[0]}. Give the set a folder of "
+            f"its own, with a {SAMPLE_YAML} that names one of its files as `image`."
+        )
+    return _ready(settings, [stack], None, inbox)
+
+
+def _only(folder: ObjectPath, wanted: str) -> ObjectPath | None:
+    files = named(folder, wanted)
+    if len(files) > 1:
+        raise InputError(f"{folder} has both {files[0].name} and {files[1].name}. Keep one.")
+    return files[0] if files else None
+
+
+def _inside(settings_file: ObjectPath, place: Place) -> Path:
+    text = str(place)
+    path = Path(text if "/" in text else text.replace("\\", "/"))
+    first = path.parts[0] if path.parts else ""
+    if path.is_absolute() or ".." in path.parts or first == "~" or first.endswith(":"):
+        raise InputError(
+            f"{settings_file} names {text!r:.200}, which is outside the sample. Write paths from "
+            "the sample's folder, and name a staged atlas or model without its folder."
+        )
+    return path
+
+
+def _planes_of(settings: Settings) -> dict[Place, int | None]:
+    """Each image, with how many planes it is declared to have."""
+    counts: dict[Place, int | None] = {}
+    if settings.reference:
+        on_one_grid = None if settings.reference_voxel_size else settings.planes
+        counts[settings.reference] = settings.reference_planes or on_one_grid
+    elif settings.image and settings.reference_channel is not None:
+        counts[settings.image] = settings.planes
+    return counts | dict.fromkeys(filter(None, settings.marker_images), settings.planes)
+
+
+def _await_listed(folder: ObjectPath, listed: Mapping[str, Listed]) -> None:
+    """A file of another size is an earlier version, which is still to be replaced."""
+    sizes = {name: row.bytes for name, row in listed.items() if not is_litter(name)}
+    sizes = {name: size for name, size in sizes.items() if not spells(name, MANIFEST)}
+    lacking = []
+    for name, size in sizes.items():
+        file = folder / name
+        if not file.is_file():
+            lacking.append(f"{name} is missing")
+        elif size not in (None, file.version().size) and not spells(name, SAMPLE_YAML):
+            lacking.append(f"{name} has {file.version().size:,} bytes, not {size:,}")
+    if lacking:
+        raise _NotYet(f"{len(sizes) - len(lacking):,} of {len(sizes):,} files ({lacking[0]:.200})")
+
+
+def _refuse_unlisted(
+    folder: ObjectPath, files: Iterable[ObjectPath], listed: Mapping[str, Listed]
+) -> None:
+    if unlisted := [name for file in files if (name := file.key_from(folder)) not in listed]:
+        raise InputError(
+            f"{folder / MANIFEST} does not list {len(unlisted):,} of the image files, such as "
+            f"{unlisted[0]}. List them, or remove them from the sample."
+        )
+
+
+def _is_planes(image: ObjectPath) -> bool:
+    """What has not begun to arrive is known by its name."""
+    if image.is_dir():
+        return not is_zarr(image)
+    single = image.name.lower().endswith((*TIFF_SUFFIXES, *NIFTI_SUFFIXES, ".zarr"))
+    return not (image.is_file() or single)
+
+
+def _planes(folder: ObjectPath) -> list[ObjectPath]:
+    return [file for file in folder.iterdir() if is_tiff(file.name) and file.is_file()]
+
+
+def _await_planes(declared: Mapping[ObjectPath, int | None], has_manifest: bool) -> None:
+    found = {folder: len(_planes(folder)) for folder in declared}
+    for folder, count in declared.items():
+        if count is None and not has_manifest:
+            raise _NotYet(
+                f"{found[folder]:,} planes in {folder}, of an undeclared number: add `planes` "
+                f"(for a reference, `reference_planes`) to {SAMPLE_YAML}, or add a {MANIFEST}"
+            )
+        if count and found[folder] > count:
+            raise InputError(
+                f"{folder} has {found[folder]:,} TIFF files, but {count:,} planes are declared. "
+                f"Remove what is not a plane, or correct the count in {SAMPLE_YAML}."
+            )
+    wanted = {folder: count or found[folder] for folder, count in declared.items()}
+    if short := [folder.name for folder in wanted if found[folder] < wanted[folder]]:
+        have, need = sum(found.values()), sum(wanted.values())
+        raise _NotYet(f"{have:,} of {need:,} planes (more to come in {short[0]:.200}/)")
+
+
+def _image_files(image: ObjectPath, has_manifest: bool) -> list[ObjectPath]:
+    if has_manifest and not image.exists():
+        raise InputError(f"{image} is neither there nor in {MANIFEST}. Check the path.")
+    if _is_planes(image):
+        return _planes(image)
+    if image.is_dir() or image.suffix.lower() == ".zarr":
+        if not has_manifest:
+            raise _NotYet(f"{image.name} is OME-Zarr, which needs a {MANIFEST} of its files")
+        return list(_chunks(image))
+    if not image.is_file():
+        raise _NotYet(f"no {image.name:.200} yet")
+    files = [image, *map(image.with_name, _companions(BucketPath.at(image), image.version()))]
+    _await_files(files, f"files of {image.name}")
+    return files
+
+
+def _chunks(image: ObjectPath) -> Iterator[ObjectPath]:
+    return (file for file in files_under(image) if not is_litter(file.key_from(image)))
+
+
+@functools.lru_cache(maxsize=2**16)
+def _companions(file: BucketPath, version: Version) -> list[str]:
+    """Kept by version, so that a listing opens only what is new."""
+    if file.suffix.lower() in TIFF_SUFFIXES:
+        return sorted(companions(file))
+    open_image(file, 0)  # Says so if it is in no format that can be read.
+    return []
+
+
+def _await_files(files: list[ObjectPath], what: str) -> None:
+    if lacking := [file.name for file in files if not file.is_file()]:
+        have = len(files) - len(lacking)
+        raise _NotYet(f"{have:,} of {len(files):,} {what} ({lacking[0]:.200} is missing)")
+
+
+def _ready(
+    settings: Settings, files: list[ObjectPath], own: ObjectPath | None, inbox: ObjectPath
+) -> Ready:
+    """`own` is the sample.yaml, beside which a sample may keep an atlas or a model."""
+    chosen = {"atlas": settings.atlas, "model": settings.model}
+    for kind, parts_of in ("atlas", atlas_files), ("model", model_files):
+        if (name := chosen[kind]) and (kind, name) != ("model", "default"):
+            folder = _find(kind, name, own, inbox)
+            parts = [folder / part.name for part in parts_of(folder)]
+            _await_files(parts, f"files of the {kind} {folder}")
+            chosen[kind], files = str(folder), files + parts
+    settings = settings.model_copy(update=chosen)
+    digest = hashlib.sha256(settings.model_dump_json().encode())
+    for file in files:
+        digest.update(f"{file.key}\0{file.version()}\0".encode())
+    return Ready(settings, digest.hexdigest()[:32])
+
+
+def _find(kind: str, name: str, own: ObjectPath | None, inbox: ObjectPath) -> ObjectPath:
+    """Never a BrainGlobe name or a folder of this computer: a dropped sample is only data."""
+    is_path = "/" in name or "\\" in name or name.startswith(".")
+    if own and (is_path or (own.parent / name).exists()):
+        return own.parent / _inside(own, Path(name))
+    shelf = inbox / SHELVES[kind]
+    if is_path:
+        raise InputError(
+            f"The {kind} {name!r:.200} is a path. Stage it in {shelf}/, and give only its name."
+        )
+    staged = [folder.name for folder in shelf.iterdir()]
+    if name not in staged:
+        others = f" (staged: {', '.join(staged):.200})" if staged else ""
+        raise _NotYet(f"no {kind} in {shelf}/{name:.200}/ yet{others}")
+    return shelf / name
