@@ -71,6 +71,11 @@ class Process:
     def running(self) -> bool:
         return self._child is not None and self._child.poll() is None
 
+    @property
+    def pid(self) -> int:
+        assert self._child is not None
+        return self._child.pid
+
     def start(self, wait: bool = True) -> Self:
         """Does nothing to a process that is running."""
         if not self.running:
@@ -114,8 +119,7 @@ class Process:
 
     def cpu_seconds(self) -> float:
         """Of the running program and its children, since it last started."""
-        assert self._child is not None
-        parent, seconds = psutil.Process(self._child.pid), 0.0
+        parent, seconds = psutil.Process(self.pid), 0.0
         for process in parent, *parent.children(recursive=True):
             with contextlib.suppress(psutil.NoSuchProcess):
                 seconds += sum(process.cpu_times()[:4])
