@@ -46,6 +46,7 @@ def test_a_flag_that_is_left_out_does_not_override_the_yaml():
         "demo out --workers 1",
         f"run in --out out {SETTINGS}",
         f"check in --out out --preview p.png {SETTINGS}",
+        "submit in --name a --inbox s3://inbox --replace --planes 9 --voxel-size 5 2 2",
         "register in --out out --atlas a --voxel-size 5 2 2 --orientation asr --hemisphere left",
         "register in --out out --to t --channel 1 --to-voxel-size 5 2 2 --to-orientation asr",
         "transform reg in --out out --labels --inverse",

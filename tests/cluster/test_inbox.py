@@ -106,7 +106,7 @@ def test_only_the_last_file_makes_a_sample_ready(drop, made, layout, seed):
         assert all(isinstance(state, Waiting) for state in drop.put({key: files[key]}).values())
     found = drop.put({last: files[last]})
     assert list(found) == [ODD]
-    assert found == drop.around(last) == drop.around(ODD)
+    assert found == drop.around(last) == {ODD: drop.inbox.look_at(ODD)}
     chosen = found[ODD].settings
     assert define_job(describe_sample(chosen), chosen).sample.grid.shape == CHANNELS[0].shape
 

@@ -50,8 +50,8 @@ class Inbox:
     def scan(self, around: Iterable[str] | None = None) -> dict[str, Arrival]:
         """The samples that objects with these whole keys could concern, or all of them.
 
-        The key of a sample's folder stands for that sample. Only settings, manifests and the
-        headers of new stacks are read. A mistake in a sample is its `Bad`, and is never raised.
+        Only settings, manifests and the headers of new stacks are read. A mistake in a sample is
+        its `Bad`, and is never raised.
         """
         found: dict[str, Arrival] = {}
         for place, arrival in _Scan(self.root, around).samples():
@@ -62,6 +62,10 @@ class Inbox:
             except InputError as error:
                 found[name] = Bad(str(error))
         return found
+
+    def look_at(self, name: str) -> Arrival | None:
+        """One sample, without judging those beside it. None if there is no such sample."""
+        return self.scan([(self.root / name).key]).get(name)
 
 
 def check_name(name: str) -> None:

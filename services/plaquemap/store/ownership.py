@@ -69,7 +69,7 @@ def _claim_prefix(out: BucketPath, command: str) -> Iterator[BucketStore]:
                     f"if it was killed, delete {out / lock}."
                 )
             try:
-                store.write(_mark_key(command), b"")
+                store.write(mark_key(command), b"")
                 yield store
             finally:
                 store.delete(lock)
@@ -78,20 +78,21 @@ def _claim_prefix(out: BucketPath, command: str) -> Iterator[BucketStore]:
 
 
 def _mark(out: Path, command: str) -> None:
-    mark = out / _mark_key(command)
+    mark = out / mark_key(command)
     _refuse_foreign(out, command)
     mark.parent.mkdir(parents=True, exist_ok=True)
     mark.touch()
 
 
-def _mark_key(command: str) -> str:
+def mark_key(command: str) -> str:
+    """The empty object by which a command knows an output as its own."""
     return f"{WORK}/made-by-{command.replace(' ', '-')}"
 
 
 def _refuse_foreign(out: InputPath, command: str) -> None:
     if out.is_file():
         raise InputError(f"{out} is a file. Give a new or empty folder as --out.")
-    if not out.is_dir() or (out / _mark_key(command)).exists():
+    if not out.is_dir() or (out / mark_key(command)).exists():
         return
     if others := sorted({path.name for path in out.iterdir()} - FILE_BROWSER_LITTER - {WORK}):
         raise InputError(
