@@ -10,20 +10,30 @@ from plaquemap.core.errors import InputError, RegistrationError
 
 if TYPE_CHECKING:
     from plaquemap.api.atlas import import_atlas
+    from plaquemap.api.cancel import cancel
     from plaquemap.api.check import check
     from plaquemap.api.demo import demo
     from plaquemap.api.register import register
+    from plaquemap.api.retry import retry
     from plaquemap.api.run import run
+    from plaquemap.api.serve import serve
+    from plaquemap.api.status import status
+    from plaquemap.api.submit import submit
     from plaquemap.api.transform import transform
 
 __all__ = [
     "InputError",
     "RegistrationError",
+    "cancel",
     "check",
     "demo",
     "import_atlas",
     "register",
+    "retry",
     "run",
+    "serve",
+    "status",
+    "submit",
     "transform",
 ]
 

@@ -29,5 +29,6 @@ def main(argv: Sequence[str] | None = None) -> int:
         resume = " Give the same command again to go on." if function == "run" else ""
         print(f"\nplaquemap: stopped.{resume}", file=sys.stderr)
         return INTERRUPTED
-    print(result.summary())
+    if result is not None:
+        print(result.summary())
     return 0

@@ -1,17 +1,20 @@
 """What a deployment says about itself. Each field is the variable PLAQUEMAP_<FIELD>."""
 
+import contextlib
 import os
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, SecretStr, ValidationError
 
 from plaquemap.core.errors import InputError
+from plaquemap.core.places import BucketPath, parse_place
 
 
 def _bucket(location: str) -> str:
-    if not location.startswith("s3://") or not location[5:].partition("/")[0]:
-        raise ValueError("give s3://BUCKET or s3://BUCKET/PREFIX")
-    return location.rstrip("/")
+    with contextlib.suppress(InputError):
+        if isinstance(place := parse_place(location), BucketPath):
+            return str(place)
+    raise ValueError("give s3://BUCKET or s3://BUCKET/PREFIX")
 
 
 def _address(address: str) -> str:
@@ -51,6 +54,11 @@ class Config(BaseModel):
             raise InputError(f"{_variable(field)} is not set. See docs/cluster.md.")
         return value.get_secret_value() if isinstance(value, SecretStr) else value
 
+    def place(self, field: Literal["inbox", "results"]) -> BucketPath:
+        place = parse_place(self.need(field))
+        assert isinstance(place, BucketPath)
+        return place
+
 
 def read_config() -> Config:
     """From the environment, where an empty variable counts as unset."""
@@ -62,8 +70,8 @@ def read_config() -> Config:
         reason = problem["msg"].removeprefix("Value error, ")
         raise InputError(f"{_variable(str(problem['loc'][0]))} is wrong: {reason}.") from None
     if config.inbox and config.results:
-        outer, inner = sorted((f"{config.inbox}/", f"{config.results}/"))
-        if inner.startswith(outer):
+        inbox, results = config.place("inbox"), config.place("results")
+        if inbox.is_relative_to(results) or results.is_relative_to(inbox):
             raise InputError("PLAQUEMAP_INBOX and PLAQUEMAP_RESULTS overlap. Give two buckets.")
     return config
 

@@ -70,8 +70,13 @@ class Step:
         self.folder: str = f"{_STEPS}/{self.name}/{hashlib.sha256(content).hexdigest()[:16]}"
 
 
+def receipt_prefix(task: Task) -> str:
+    """What the receipts of one phase begin with."""
+    return f"{task.scratch}/receipts/{task.action}_"
+
+
 def receipt_key(task: Task) -> str:
-    return f"{task.scratch}/receipts/{task.action}_{task.box.name if task.box else 'all'}"
+    return receipt_prefix(task) + (task.box.name if task.box else "all")
 
 
 class Ledger:
@@ -113,14 +118,14 @@ class Ledger:
         return left
 
     def has_receipt(self, task: Task) -> bool:
-        return self._store.exists(receipt_key(task))
+        return self._has_object(receipt_key(task))
 
     def receipts(self, step: Step) -> set[str]:
         """The `receipt_key` of each of a step's finished tasks, from one listing."""
         return set(self._store.keys(f"{step.folder}/scratch/receipts"))
 
     def is_closed(self, step: Step) -> bool:
-        return self._store.exists(f"{step.folder}/done")
+        return self._has_object(f"{step.folder}/done")
 
     def close(self, step: Step) -> None:
         """Fold the receipts into one, and free the space that the tasks used."""
@@ -141,6 +146,14 @@ class Ledger:
 
     def summary(self, step: Step) -> dict[str, Any]:
         return json.loads(self._store.read(f"{step.folder}/done"))
+
+    def _has_object(self, key: str) -> bool:
+        """Asked for every task. In a bucket, `exists` would go on to look for a prefix."""
+        try:
+            self._store.read(key)
+        except FileNotFoundError:
+            return False
+        return True
 
     def _resumable(self, step: Step) -> bool:
         started = f"{step.folder}/started"

@@ -1,0 +1,50 @@
+"""The first and the last piece of a run, which the ingest service does."""
+
+from plaquemap.cluster.inbox import Inbox, Ready
+from plaquemap.cluster.order import Order, read_order
+from plaquemap.cluster.registry import Entry, Registry
+from plaquemap.core.errors import InputChangedError, InputError
+from plaquemap.core.places import BucketPath
+from plaquemap.formats import layout
+from plaquemap.formats.sample import describe_sample
+from plaquemap.runtime.job import define_job
+from plaquemap.runtime.planner import plan
+from plaquemap.runtime.record import write_record
+from plaquemap.runtime.steps import Ledger
+from plaquemap.store.ownership import mark_key
+
+
+def prepare(entry: Entry, registry: Registry, inbox: BucketPath) -> None:
+    """Settle the job and remove what it makes outdated. No earlier run is writing any more."""
+    assert entry.settings
+    out = registry.out(entry.name)
+    if read_order(out, entry.run):
+        return
+    try:
+        job = define_job(describe_sample(entry.settings), entry.settings)
+    except InputError:
+        _check_unchanged(entry, inbox)
+        raise
+    steps = plan(job)
+    out.write(mark_key("run"), b"")
+    Ledger(out).prepare(steps, layout.RUN_RECORD)
+    Order(run=entry.run, job=job, folders=[step.folder for step in steps]).write(out)
+
+
+def seal(entry: Entry, registry: Registry, inbox: BucketPath) -> None:
+    """Write run.json, if the result is whole and is that of what the inbox holds now."""
+    _check_unchanged(entry, inbox)
+    out = registry.out(entry.name)
+    order, ledger = read_order(out, entry.run), Ledger(out)
+    if order is None or ledger.unfinished(steps := order.steps()):
+        raise InputError(f"Files in {out.root} were removed during the run.")
+    for step in steps:
+        ledger.tidy(step)
+    record = write_record(order.job, steps, out)
+    registry.end(entry.name, entry.run, "done", "; ".join(record["findings"]))
+
+
+def _check_unchanged(entry: Entry, inbox: BucketPath) -> None:
+    found = Inbox(inbox).look_at(entry.name)
+    if not isinstance(found, Ready) or found.fingerprint != entry.fingerprint:
+        raise InputChangedError("The sample")

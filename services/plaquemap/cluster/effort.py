@@ -1,0 +1,40 @@
+"""How much work a task or a sample is: for metrics, progress, and telling small from large."""
+
+import math
+
+from plaquemap.core.messages import Action, Job, Task
+
+# Rough CPU time. Only the ratios matter: the time left follows from the pace that is observed.
+_NANOSECONDS_PER_VOXEL: dict[Action, float] = {
+    "ingest.copy_box": 5,
+    "ingest.shrink_reference": 3,
+    "detect.detect_block": 20,
+    "postprocess.label_block": 4,
+}
+_OTHER_NANOSECONDS_PER_VOXEL = 0.5
+_REGISTRATION_SECONDS = 30.0
+
+
+def voxels(task: Task) -> int:
+    """Of the raw image where that is read, and else of the working grid. No box means all."""
+    job = task.job
+    covered, counted = job.grid, job.grid
+    if task.action == "ingest.copy_box":
+        covered, counted = job.sample.grid if task.full_resolution else job.grid, job.sample.grid
+    elif task.action == "ingest.shrink_reference" and job.sample.reference:
+        covered, counted = job.overview, job.sample.reference.grid
+    share = math.prod(task.box.shape) / math.prod(covered.shape) if task.box else 1
+    return round(share * math.prod(counted.shape))
+
+
+def expected_seconds(task: Task) -> float:
+    if task.action == "register.register_sample":
+        return _REGISTRATION_SECONDS
+    pace = _NANOSECONDS_PER_VOXEL.get(task.action, _OTHER_NANOSECONDS_PER_VOXEL)
+    return voxels(task) * pace / 1e9
+
+
+def order_of_size(job: Job) -> int:
+    """Samples of one order differ by less than ten times in their voxels, raw and working."""
+    each = math.prod(job.sample.grid.shape) + math.prod(job.grid.shape)
+    return int(math.log10(each * len(job.sample.markers)))

@@ -1,0 +1,88 @@
+"""Keeping the registry in step with the inbox. One replica of ingest does it at a time."""
+
+import logging
+
+from pydantic import ValidationError
+
+from plaquemap.cluster.bus import Bus, Delivery
+from plaquemap.cluster.config import Config
+from plaquemap.cluster.inbox import Bad, Inbox, Ready, Waiting
+from plaquemap.cluster.life import Chime, Life
+from plaquemap.cluster.messages import BucketEvent
+from plaquemap.cluster.registry import Entry, Registry
+from plaquemap.cluster.topology import EVENTS
+from plaquemap.core.errors import InputError, OutageError
+from plaquemap.formats import layout
+
+_log = logging.getLogger(__name__)
+_EVENTS_AT_ONCE = 2000
+_GATHERING_S = 1.0
+
+
+class Watcher:
+    def __init__(self, config: Config, life: Life) -> None:
+        self._life, self._registry = life, Registry(config)
+        self._inbox = Inbox(config.need("inbox"))
+        self._bucket = config.place("inbox").bucket
+        self._listing_seconds = config.listing_seconds
+
+    def watch(self, bus: Bus) -> None:
+        """Events are gathered, or an upload of n planes would have its folder listed n times."""
+        bus.consume(EVENTS, prefetch=_EVENTS_AT_ONCE)
+        listing, gathering = Chime(self._listing_seconds), Chime(_GATHERING_S)
+        events: list[Delivery] = []
+        while not self._life.stopping:
+            try:
+                if listing.due or (events and gathering.due):
+                    with (listing if listing.due else gathering).doing():
+                        self._look(None if listing.due else self._keys(events))
+                    bus.acknowledge(events)
+                    events = []
+                    self._life.recovered()
+            except (OutageError, InputError) as error:
+                self._life.back_off("Cannot look at the inbox", error)
+            events += bus.receive(0.2)
+
+    def _keys(self, events: list[Delivery]) -> set[str]:
+        keys: set[str] = set()
+        for event in events:
+            try:
+                keys.update(BucketEvent.model_validate_json(event.body).keys_in(self._bucket))
+            except ValidationError:
+                _log.warning("A message among the events is no bucket event")
+        return keys
+
+    def _look(self, around: set[str] | None) -> None:
+        """At the samples around some keys, or at all."""
+        samples = self._inbox.scan(around)
+        entries = self._registry.entries() if samples or around is None else {}
+        for name, found in samples.items():
+            if entry := _news(name, found, entries.get(name)):
+                self._registry.record(entry)
+        if around is None:
+            for name in entries.keys() - samples.keys():
+                self._lose(entries[name])
+
+    def _lose(self, entry: Entry) -> None:
+        """Raw data may be moved away. Results stay, and so does the word that they are whole."""
+        if entry.state == "done":
+            return
+        if self._registry.out(entry.name).exists(layout.RUN_RECORD):
+            gone = "its raw data has left the inbox"
+            self._registry.record(Entry(name=entry.name, state="done", message=gone))
+        else:
+            self._registry.forget(entry.name)
+
+
+def _news(name: str, found: Waiting | Bad | Ready, known: Entry | None) -> Entry | None:
+    if isinstance(found, Ready):
+        if known and known.fingerprint == found.fingerprint:
+            return None
+        whole = Entry(
+            name=name, state="running", fingerprint=found.fingerprint, settings=found.settings
+        )
+        return whole.started_anew()
+    state = "waiting" if isinstance(found, Waiting) else "failed"
+    entry = Entry(name=name, state=state, message=found.message)
+    same = known and (known.state, known.message, known.run) == (state, found.message, "")
+    return None if same else entry
