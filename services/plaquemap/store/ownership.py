@@ -2,6 +2,7 @@
 
 import errno
 import hashlib
+import os
 import socket
 import tempfile
 from collections.abc import Iterator
@@ -57,7 +58,9 @@ def _claim_prefix(out: BucketPath, command: str) -> Iterator[BucketStore]:
     """A bucket cannot tell that a command died, so its lock names a file lock, which can."""
     store, lock = BucketStore(out), f"{WORK}/lock"
     _refuse_foreign(ObjectPath.at(out), command)
-    digest = hashlib.sha256(f"{read_endpoint().url} {out}".encode()).hexdigest()[:16]
+    # One for each user, since they share the temporary folder but cannot open each other's files.
+    identity = f"{read_endpoint().url} {out} {os.environ.get('HOME')}"
+    digest = hashlib.sha256(os.fsencode(identity)).hexdigest()[:16]
     local = Path(tempfile.gettempdir(), f"plaquemap-{digest}.lock")
     holder = f"{socket.gethostname()}:{local}".encode()
     try:
