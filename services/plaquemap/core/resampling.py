@@ -115,9 +115,10 @@ def coarsen(image: np.ndarray, factor: int) -> np.ndarray:
         for offset in range(1, min(factor, length)):
             part = parts[offset::factor]
             total[: len(part)] += part
-        counts = np.minimum(factor, length - factor * np.arange(len(total)))
-        total /= counts.astype(np.float32)[:, None, None]
+        if length % factor:
+            total[-1] *= factor / (length % factor)
         image = np.moveaxis(total, 0, axis)
+    image /= factor**3
     return image
 
 

@@ -53,7 +53,8 @@ def cut_shards(
 def to_dtype(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
     if values.dtype.kind == "f" and dtype.kind != "f":
         limits = np.iinfo(dtype)
-        values = np.rint(values).clip(limits.min, limits.max)
+        values = np.rint(values)
+        values.clip(limits.min, limits.max, out=values)
     return values.astype(dtype, copy=False)
 
 

@@ -6,10 +6,12 @@ import threading
 import time
 from collections.abc import Iterator
 from concurrent.futures import Executor, Future
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from threadpoolctl import threadpool_limits
+
+from plaquemap.runtime.memory import reuse_memory
 
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 # loky would take a stage's imports for a leak, and restart the worker.
@@ -20,7 +22,8 @@ _NO_RESTARTS = {"LOKY_MAX_MEMORY_LEAK_SIZE": "1e15"}
 def worker_pool(workers: int) -> Iterator[Executor]:
     """One worker is this process itself. No worker outlives the `with` block."""
     if workers == 1:
-        with threadpool_limits(1):
+        with threadpool_limits(1), ExitStack() as settings:
+            settings.callback(reuse_memory())
             yield _ThisProcess()
         return
     with child_processes(workers) as pool:
@@ -34,7 +37,7 @@ def child_processes(count: int) -> Iterator[Executor]:
     from loky import ProcessPoolExecutor
 
     pool = ProcessPoolExecutor(
-        count, initializer=_follow, initargs=(os.getpid(),), env=_ONE_THREAD | _NO_RESTARTS
+        count, initializer=_settle_in, initargs=(os.getpid(),), env=_ONE_THREAD | _NO_RESTARTS
     )
     try:
         yield pool
@@ -47,6 +50,11 @@ class _ThisProcess(Executor):
         future: Future[Any] = Future()
         future.set_result(fn(*args, **kwargs))
         return future
+
+
+def _settle_in(parent: int) -> None:
+    _follow(parent)
+    reuse_memory()
 
 
 def _follow(parent: int) -> None:
