@@ -9,29 +9,26 @@ from plaquemap.core.model import ModelCard
 from plaquemap.segmentation.foreground import Foreground
 from plaquemap.segmentation.fragments import find_fragments
 from plaquemap.segmentation.merging import Merger, assign_ids
+from plaquemap.segmentation.seeds import SEED, nearest_seeds
 
 SHAPE = (24, 30, 28)
 KEEP_ALL = ModelCard(least_voxels=1, least_score=0.5)
 units = st.tuples(*[st.integers(5, 30)] * 3)
 
 
-def label(mask, cores, unit, card=KEEP_ALL, score=255, contrast=0, upright=1):
+def label(mask, cores, unit, card=KEEP_ALL, score=255):
     blocks, parts = list(Box.of(mask.shape).split(unit)), {}
     for block in blocks:
-        index = np.flatnonzero(mask[block.slices])
-        scores = np.broadcast_to(score, mask.shape)[block.slices].ravel()[index].astype(np.uint8)
-        contrasts = np.broadcast_to(contrast, mask.shape)[block.slices].ravel()[index].astype("f4")
-        in_core = cores[block.slices].ravel()[index]
-        foreground = Foreground(
-            index, scores, in_core, contrasts, np.full(len(index), upright), scores
-        )
-        parts[block] = index, find_fragments(foreground, block, mask.shape)
-    merger = Merger(
-        blocks, lambda block, name: parts[block][1].tables[name], card, lambda p: p[:, 0] >= 0
-    )
+        inside = mask[block.slices]
+        points = np.array(np.nonzero(inside), np.int32)
+        scores = np.broadcast_to(score, mask.shape)[block.slices][inside].astype(np.uint8)
+        foreground = Foreground(points, scores, cores[block.slices][inside], scores)
+        parts[block] = points, find_fragments(foreground, block, mask.shape)
+    tables = (pieces.tables for _, pieces in parts.values())
+    merger = Merger(blocks, tables, card, lambda p: p[:, 0] >= 0)
     labels = np.zeros(mask.shape, np.uint32)
-    for number, (block, (index, pieces)) in enumerate(parts.items()):
-        points = np.array(np.unravel_index(index, block.shape)) + np.array(block.start)[:, None]
+    for number, (block, (in_block, pieces)) in enumerate(parts.items()):
+        points = in_block + np.array(block.start)[:, None]
         ids = assign_ids(merger.plan(number), points, pieces.mask_of_voxel, pieces.core_of_voxel)
         labels[tuple(points)] = ids
     return labels
@@ -86,12 +83,18 @@ def test_an_object_is_judged_whole_and_not_by_its_part_in_one_block():
     assert np.count_nonzero(labels) == np.count_nonzero(labels[11:13, 14:16, 13:15] == 1) == 8
 
 
-def test_a_doubtful_object_is_kept_only_if_it_is_a_bright_streak():
-    dim, bright = ball((6, 8, 8), 4), ball((12, 20, 14), 4)
-    contrast = 5 + 30 * ball((14, 21, 15), 1)
-    labels = label(dim | bright, dim | bright, (12, 20, 14), ModelCard(), 220, contrast)
-    assert np.array_equal(labels, bright)
-    assert not label(bright, bright, (12, 20, 14), ModelCard(), 220, contrast, -1).any()
+@pytest.mark.parametrize("counts", [(2, 5, 40), (3, 900, 300)])
+def test_each_voxel_goes_to_its_clumps_seed_in_the_power_diagram(counts):
+    rng = np.random.default_rng(0)
+    seeds = np.zeros(sum(counts), SEED)
+    seeds["clump"] = np.repeat([4, 7, 8], counts)
+    seeds["centre"] = rng.uniform(0, 99, (len(seeds), 3))
+    seeds["radius"] = rng.uniform(1, 9, len(seeds))
+    points, clumps = rng.integers(99, size=(3, 500)), rng.choice([4, 7, 8], 500)
+    power = ((points.T[:, None] - seeds["centre"]) ** 2).sum(-1) - seeds["radius"] ** 2
+    power[clumps[:, None] != seeds["clump"]] = np.inf
+    first, last = (np.searchsorted(seeds["clump"], clumps, side) for side in ("left", "right"))
+    assert np.array_equal(nearest_seeds(seeds, points, first, last), power.argmin(1))
 
 
 def test_an_empty_sample_has_no_objects():

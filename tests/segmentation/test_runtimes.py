@@ -5,11 +5,11 @@ from safetensors.torch import load_file
 
 from plaquemap import InputError
 from plaquemap.formats import model_folder
-from plaquemap.segmentation.normalisation import fold
+from plaquemap.segmentation.normalisation import encode, fold
 from plaquemap.segmentation.runtimes import start_onnxruntime, start_openvino
 from plaquemap.training.network import PlaqueNet
 
-WINDOW = (32, 48, 64)
+WINDOW, CELLS = (32, 48, 64), (8, 12, 16, 64)
 NETWORK = model_folder.load_model("default").network
 
 
@@ -17,24 +17,42 @@ NETWORK = model_folder.load_model("default").network
 def tile():
     inside = np.linalg.norm(np.moveaxis(np.indices(WINDOW), 0, -1) - (16, 20, 30), axis=-1) < 7
     noise = np.random.default_rng(0).normal(size=WINDOW)
-    return fold(np.arcsinh(noise + 15 * inside).astype(np.float32)), fold(inside)
+    return fold(encode(noise + 15 * inside)), fold(inside)
 
 
 def test_both_runtimes_give_what_the_shipped_weights_give_in_torch(tile):
+    """At a real tile's size, where a runtime that did index sums in floats would go wrong."""
+    cells = np.tile(tile[0], (6, 4, 3, 1))
     network = PlaqueNet()
     network.load_state_dict(load_file(model_folder.DEFAULT_MODEL / model_folder.WEIGHTS_FILE))
-    expected = network(torch.from_numpy(tile[0][None]))[0].detach().numpy()
+    with torch.no_grad():
+        index, logits = network(torch.from_numpy(cells[None]))
     for runtime in (
-        start_openvino(NETWORK, WINDOW, exact=True),
+        start_openvino(NETWORK, cells.shape, exact=True),
         start_onnxruntime(NETWORK, "CPUExecutionProvider", exact=True),
     ):
-        assert np.abs(runtime.logits(tile[0]) - expected).max() < 0.01
+        (marks,) = runtime.mark([cells])
+        assert np.array_equal(marks.index, index)
+        assert np.abs(marks.logits - logits.numpy()).max() < 0.01
 
 
 @pytest.mark.parametrize("exact", [True, False])
-def test_either_precision_outlines_a_ball(tile, exact):
-    marked = start_openvino(NETWORK, WINDOW, exact).logits(tile[0])[..., :64] > 0
-    assert (marked != tile[1]).sum() < 0.15 * tile[1].sum()
+def test_either_precision_outlines_a_ball_from_a_few_cells(tile, exact):
+    cells, inside = np.tile(tile[0], (6, 4, 3, 1)), np.tile(tile[1], (6, 4, 3, 1)).reshape(-1, 64)
+    (marks,) = start_openvino(NETWORK, cells.shape, exact).mark([cells])
+    marked = np.zeros_like(inside)
+    marked[marks.index] = marks.logits[:, :64] > 0
+    assert (marked != inside).sum() < 0.15 * inside.sum()
+    assert len(marks.index) < 2 * inside.any(axis=1).sum()
+
+
+def test_an_empty_tile_has_no_marks_in_either_runtime():
+    for runtime in (
+        start_openvino(NETWORK, CELLS, exact=False),
+        start_onnxruntime(NETWORK, "CPUExecutionProvider", exact=False),
+    ):
+        (marks,) = runtime.mark([encode(np.zeros(CELLS))])
+        assert (marks.index.shape, marks.logits.shape) == ((0,), (0, 128))
 
 
 def test_the_shipped_model_is_under_five_megabytes():
@@ -43,7 +61,7 @@ def test_the_shipped_model_is_under_five_megabytes():
 
 def test_a_damaged_network_is_named():
     with pytest.raises(InputError, match=r"network\.onnx is damaged"):
-        start_openvino(NETWORK[:1000], WINDOW, exact=True)
+        start_openvino(NETWORK[:1000], CELLS, exact=True)
 
 
 @pytest.mark.parametrize("card", ['{"format_version": 2}', "not json", '{"voxel_um": 0}'])

@@ -21,10 +21,7 @@ class ModelCard(BaseModel):
     least_voxels: int = Field(6, ge=1)
     """Smaller objects are dropped."""
     least_score: float = Field(0.98, ge=0.5, le=1)
-    """Objects whose highest probability is lower are dropped, unless they are bright streaks."""
-    streak_contrast: float = Field(20.0, gt=0)
-    """In deviations of the noise. The network is never sure of a deposit that is smeared along z,
-    which is too like a vessel, so one this bright needs no score."""
+    """Objects whose highest probability is lower are dropped."""
     trained_on: str = ""
 
 
@@ -32,7 +29,9 @@ class ModelCard(BaseModel):
 class Model:
     card: ModelCard
     network: bytes
-    """ONNX. (n, z, y, x, 64) normalised voxels to (n, z, y, x, 128) logits: mask, then core."""
+    """ONNX. It takes `cells`, (n, z, y, x, 64) codes of normalised voxels. It gives `index`, the
+    flat places of the k cells that may hold deposit, and their (k, 128) `logits`: mask, then core.
+    """
 
     @property
     def sha256(self) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+import numba
 import numpy as np
 
 PRODUCTS = np.triu_indices(3)
@@ -20,22 +21,42 @@ def sum_block(
 
     Sums of whole numbers are exact, so the way that the sample was cut leaves no trace.
     """
-    present = np.unique(ids).astype(np.int64)
-    row = np.searchsorted(present, ids)
-    products = (points[a] * points[b] for a, b in zip(*PRODUCTS, strict=True))
-    sums = [np.bincount(row, values) for values in (None, intensity, *points)]
-    sums += [np.bincount(row, values) for values in products]
-    peaks = np.full((2, len(present)), -np.inf)
-    for peak, values in zip(peaks, (intensity, score), strict=True):
-        np.maximum.at(peak, row, values.astype(np.float64))
-    footprints, voxels = np.unique((ids.astype(np.int64) << 32) + cells, return_counts=True)
+    # Neighbours in the list mostly share object and cell, so only their runs need sorting.
+    keys = (ids.astype(np.int64) << 32) + cells
+    starts = np.flatnonzero(np.diff(keys, prepend=-1))
+    lengths = np.diff(starts, append=len(keys))
+    footprints, footprint_of_run = np.unique(keys[starts], return_inverse=True)
+    present, row_of_footprint = np.unique(footprints >> 32, return_inverse=True)
+    rows = np.repeat(row_of_footprint[footprint_of_run], lengths)
+    sums, peaks = np.zeros((len(present), 11)), np.full((len(present), 2), -np.inf)
+    _accumulate(sums, peaks, rows, points, intensity.astype(np.float64), score)
     return {
         "ids": present,
-        "sums": np.transpose(sums).astype(np.float64),
-        "peaks": peaks.T,
+        "sums": sums,
+        "peaks": peaks,
         "footprints": footprints,
-        "footprint_voxels": voxels,
+        "footprint_voxels": np.bincount(footprint_of_run, lengths).astype(np.int64),
     }
+
+
+@numba.njit(cache=True)
+def _accumulate(
+    sums: np.ndarray,
+    peaks: np.ndarray,
+    rows: np.ndarray,
+    points: np.ndarray,
+    intensity: np.ndarray,
+    score: np.ndarray,
+) -> None:
+    for n, row in enumerate(rows):
+        z, y, x = float(points[0, n]), float(points[1, n]), float(points[2, n])
+        terms = (1.0, intensity[n], z, y, x, z * z, z * y, z * x, y * y, y * x, x * x)
+        for column, term in enumerate(terms):
+            sums[row, column] += term
+        peaks[row, 0], peaks[row, 1] = (
+            max(peaks[row, 0], intensity[n]),
+            max(peaks[row, 1], score[n]),
+        )
 
 
 def add_blocks(blocks: Iterable[dict[str, np.ndarray]]) -> dict[str, np.ndarray]:

@@ -6,9 +6,8 @@ Voxels are connected through their faces.
 
 from dataclasses import dataclass
 
+import numba
 import numpy as np
-from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 
 from plaquemap.core.geometry import Box, Shape
 from plaquemap.segmentation.foreground import Foreground
@@ -18,9 +17,7 @@ PIECE = np.dtype(
         ("count", np.int64),
         ("first", np.int64),  # The lowest flat index in the sample, which no cut can change.
         ("position_sum", np.int64, 3),
-        ("score", np.uint8),  # The highest, as is the contrast. These three are for the mask only.
-        ("contrast", np.float32),
-        ("uprightness", np.int64),
+        ("score", np.uint8),  # The highest.
         ("owner", np.int64),  # The piece of mask that this piece lies in.
     ]
 )
@@ -37,55 +34,87 @@ class Fragments:
 
 
 def find_fragments(foreground: Foreground, block: Box, sample_shape: Shape) -> Fragments:
-    points = np.array(np.unravel_index(foreground.index, block.shape))
-    in_core = foreground.in_core
-    pairs = _neighbours(foreground.index, points, block.shape)
-    mask = join(len(in_core), pairs)
+    points, in_core = foreground.points, foreground.in_core
+    mask = _label(points, block.shape)
     core = np.full(len(mask), -1, np.int32)
-    rank = np.cumsum(in_core) - 1
-    core[in_core] = join(int(in_core.sum()), rank[pairs[:, in_core[pairs].all(axis=0)]])
-
-    in_sample = points + np.array(block.start)[:, None]
-    tables = {
-        "mask": _tabulate(mask, in_sample, mask, sample_shape),
-        "core": _tabulate(core[in_core], in_sample[:, in_core], mask[in_core], sample_shape),
-    }
-    for column, values in (("score", foreground.score), ("contrast", foreground.contrast)):
-        np.maximum.at(tables["mask"][column], mask, values)
-    tables["mask"]["uprightness"] = np.bincount(mask, foreground.uprightness)
+    core[in_core] = _label(np.compress(in_core, points, axis=1), block.shape)
+    tables = {}
+    for kind, label in (("mask", mask), ("core", core)):
+        table = tables[kind] = np.zeros(label.max(initial=-1) + 1, PIECE)
+        _tabulate(table, label, points, block.start, sample_shape, foreground.score, mask)
     for axis in range(3):
         for side, layer in (("near", 0), ("far", block.shape[axis] - 1)):
             on_face = np.flatnonzero(points[axis] == layer)
-            across = np.delete(points[:, on_face], axis, axis=0)
+            across = np.delete(points[:, on_face], axis, axis=0).astype(np.int64)
             face = tables[f"{side}{axis}"] = np.empty(len(on_face), FACE)
             face["place"] = (across[0] << 32) + across[1]
             face["mask"], face["core"] = mask[on_face], core[on_face]
     return Fragments(mask, core, tables)
 
 
+@numba.njit(cache=True)
 def join(count: int, pairs: np.ndarray) -> np.ndarray:
-    """Number the groups that (2, n) pairs link `count` items into."""
-    links = sparse.coo_array((np.ones(pairs.shape[1], bool), tuple(pairs)), shape=(count, count))
-    return connected_components(links, directed=False)[1]
+    """Number the groups that (2, n) pairs link `count` items into, in order of their first."""
+    parent = np.arange(count, dtype=np.int32)
+    for n in range(pairs.shape[1]):
+        a, b = pairs[0, n], pairs[1, n]
+        while parent[a] != a or parent[b] != b:
+            parent[a], parent[b] = parent[parent[a]], parent[parent[b]]
+            a, b = parent[a], parent[b]
+        parent[max(a, b)] = min(a, b)
+    # A parent always comes first, so it has its number by the time that it is asked.
+    groups = 0
+    for item in range(count):
+        is_first = parent[item] == item
+        parent[item] = groups if is_first else parent[parent[item]]
+        groups += is_first
+    return parent
 
 
-def _neighbours(index: np.ndarray, points: np.ndarray, shape: Shape) -> np.ndarray:
-    pairs = []
-    for axis, stride in enumerate((shape[1] * shape[2], shape[2], 1)):
-        candidate = np.searchsorted(index, index + stride).clip(max=len(index) - 1)
-        found = np.flatnonzero(
-            (index[candidate] == index + stride) & (points[axis] + 1 < shape[axis])
-        )
-        pairs.append(np.array([found, candidate[found]], np.int32))
-    return np.concatenate(pairs, axis=1)
+@numba.njit(cache=True)
+def _label(points: np.ndarray, shape: Shape) -> np.ndarray:
+    """The piece of each of (3, n) voxels in raster order. Runs along x are joined, being fewer."""
+    # A spare voxel after each row, and a row after each plane, keep them from seeming to touch.
+    row, plane = shape[2] + 1, (shape[2] + 1) * (shape[1] + 1)
+    count = points.shape[1]
+    starts, stops = np.empty(count, np.int64), np.empty(count, np.int64)
+    run_of_voxel, runs = np.empty(count, np.int32), 0
+    for n in range(count):
+        index = points[0, n] * plane + points[1, n] * row + points[2, n]
+        if runs == 0 or stops[runs - 1] != index:
+            starts[runs], runs = index, runs + 1
+        stops[runs - 1], run_of_voxel[n] = index + 1, runs - 1
+    pairs, linked = np.empty((2, 4 * runs), np.int32), 0
+    for stride in (row, plane):
+        run = other = 0
+        while run < runs and other < runs:
+            if starts[run] + stride < stops[other] and starts[other] < stops[run] + stride:
+                pairs[0, linked], pairs[1, linked], linked = run, other, linked + 1
+            if stops[run] + stride < stops[other]:
+                run += 1
+            else:
+                other += 1
+    return join(runs, pairs[:, :linked])[run_of_voxel]
 
 
-def _tabulate(label: np.ndarray, points: np.ndarray, mask: np.ndarray, shape: Shape) -> np.ndarray:
-    table = np.zeros(label.max(initial=-1) + 1, PIECE)
-    first = np.full(len(table), len(label))
-    np.minimum.at(first, label, np.arange(len(label)))
-    table["count"] = np.bincount(label)
-    table["first"] = np.ravel_multi_index(tuple(points[:, first]), shape)
-    table["position_sum"] = np.transpose([np.bincount(label, axis) for axis in points])
-    table["owner"] = mask[first]
-    return table
+@numba.njit(cache=True)
+def _tabulate(
+    table: np.ndarray,
+    label: np.ndarray,
+    points: np.ndarray,
+    corner: Shape,
+    shape: Shape,
+    score: np.ndarray,
+    mask: np.ndarray,
+) -> None:
+    for n in range(len(label)):
+        if label[n] < 0:
+            continue
+        piece = table[label[n]]
+        z, y, x = points[0, n] + corner[0], points[1, n] + corner[1], points[2, n] + corner[2]
+        if piece["count"] == 0:
+            piece["first"], piece["owner"] = (z * shape[1] + y) * shape[2] + x, mask[n]
+        piece["count"] += 1
+        piece["score"] = max(piece["score"], score[n])
+        for axis, position in enumerate((z, y, x)):
+            piece["position_sum"][axis] += position

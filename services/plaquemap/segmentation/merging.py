@@ -4,23 +4,19 @@ A *clump* is a connected stretch of mask. Each core in it seeds one object, and 
 core is one object. Ids follow the raster order of the seeds, so no cut can change them.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.spatial import KDTree
 
 from plaquemap.core.geometry import Box
 from plaquemap.core.model import SCORE_STEPS, ModelCard
 from plaquemap.segmentation.fragments import PIECE, join
+from plaquemap.segmentation.seeds import SEED, nearest_seeds, overshadowed
 
-SEED = np.dtype(
-    [("clump", np.int64), ("centre", np.float64, 3), ("radius", np.float64), ("id", np.uint32)]
-)
 _CORE_SHARE_OF_RADIUS = 0.5
-_SAME_PLAQUE_RADII = 0.9
 
-ReadTable = Callable[[Box, str], np.ndarray]
+Tables = dict[str, np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -38,12 +34,12 @@ class Merger:
     def __init__(
         self,
         blocks: Sequence[Box],
-        read: ReadTable,
+        tables: Iterable[Tables],
         card: ModelCard,
         in_tissue: Callable[[np.ndarray], np.ndarray],
     ) -> None:
-        """`in_tissue` judges (n, 3) voxel positions."""
-        masks, cores = _Pieces(blocks, read, "mask"), _Pieces(blocks, read, "core")
+        """Blocks and their tables come in raster order. `in_tissue` judges (n, 3) voxels."""
+        masks, cores = _link_blocks(blocks, tables)
         clumps, seeds = masks.merged(), cores.merged()
         owners = cores.table["owner"] + np.repeat(masks.offsets[:-1], np.diff(cores.offsets))
         seeds["owner"][cores.group] = masks.group[owners]
@@ -55,10 +51,9 @@ class Merger:
         table["clump"] = pieces["owner"]
         table["centre"] = pieces["position_sum"] / pieces["count"][:, None]
         table["radius"] = np.cbrt(pieces["count"] * 3 / (4 * np.pi)) / _CORE_SHARE_OF_RADIUS
-        streak = (clumps["contrast"] >= card.streak_contrast) & (clumps["uprightness"] > 0)
         sure = clumps["score"] >= card.least_score * SCORE_STEPS
-        credible = (clumps["count"] >= card.least_voxels) & (sure | streak)
-        standing = credible[table["clump"]] & ~_overshadowed(table, pieces["first"])
+        credible = (clumps["count"] >= card.least_voxels) & sure
+        standing = credible[table["clump"]] & ~overshadowed(table, pieces["first"])
         kept = np.flatnonzero(standing & in_tissue(table["centre"]))
         table["id"][kept[np.argsort(pieces["first"][kept])]] = np.arange(1, len(kept) + 1)
 
@@ -88,36 +83,28 @@ def assign_ids(
     ids = np.maximum(sole[mask_of_voxel], np.append(plan.id_of_core, 0)[core_of_voxel])
     disputed = np.flatnonzero((ids == 0) & (last - first > 1)[mask_of_voxel])
     if len(disputed):
-        clumps = plan.clump_of_mask[mask_of_voxel[disputed]]
-        ids[disputed] = _nearest_seed(plan.seeds, points[:, disputed], clumps)
+        pieces = mask_of_voxel[disputed]
+        nearest = nearest_seeds(plan.seeds, points.take(disputed, 1), first[pieces], last[pieces])
+        ids[disputed] = plan.seeds["id"][nearest]
     return ids.astype(np.uint32)
 
 
 class _Pieces:
     """All blocks' pieces of one kind, and the group that each belongs to across borders."""
 
-    def __init__(self, blocks: Sequence[Box], read: ReadTable, kind: str) -> None:
-        tables = [read(block, kind) for block in blocks]
+    def __init__(self, tables: list[np.ndarray], links: list[tuple[int, int, np.ndarray]]) -> None:
+        """A link holds the numbers of two blocks, and (2, n) pairs of pieces that touch."""
         self.offsets = np.cumsum([0, *map(len, tables)])
         self.table = np.concatenate(tables)
-        numbers = {block.start: number for number, block in enumerate(blocks)}
-        pairs = [np.empty((2, 0), int)]
-        for number, block in enumerate(blocks):
-            for axis in range(3):
-                beyond = (*block.start[:axis], block.stop[axis], *block.start[axis + 1 :])
-                other = numbers.get(beyond)  # type: ignore[arg-type]
-                if other is not None and len(tables[number]) and len(tables[other]):
-                    faces = read(block, f"far{axis}"), read(blocks[other], f"near{axis}")
-                    pairs.append(_facing(*faces, kind) + self.offsets[[number, other], None])
-        self.group = join(len(self.table), np.concatenate(pairs, axis=1))
+        pairs = [touching + self.offsets[[a, b], None] for a, b, touching in links]
+        self.group = join(len(self.table), np.concatenate([np.empty((2, 0), int), *pairs], axis=1))
 
     def merged(self) -> np.ndarray:
         merged = np.zeros(self.group.max(initial=-1) + 1, PIECE)
         merged["first"] = np.iinfo(np.int64).max
         np.minimum.at(merged["first"], self.group, self.table["first"])
-        for column in ("score", "contrast"):
-            np.maximum.at(merged[column], self.group, self.table[column])
-        for column in ("count", "position_sum", "uprightness"):
+        np.maximum.at(merged["score"], self.group, self.table["score"])
+        for column in ("count", "position_sum"):
             np.add.at(merged[column], self.group, self.table[column])
         return merged
 
@@ -125,40 +112,25 @@ class _Pieces:
         return self.group[self.offsets[block_number] : self.offsets[block_number + 1]]
 
 
+def _link_blocks(blocks: Sequence[Box], tables: Iterable[Tables]) -> list[_Pieces]:
+    """Masks, then cores. A far face is only held until the block beyond it comes."""
+    pieces: dict[str, list[np.ndarray]] = {"mask": [], "core": []}
+    links: dict[str, list[tuple[int, int, np.ndarray]]] = {kind: [] for kind in pieces}
+    waiting: dict[tuple[int, tuple[int, ...]], tuple[int, np.ndarray]] = {}
+    for number, (block, own) in enumerate(zip(blocks, tables, strict=True)):
+        for kind in pieces:
+            pieces[kind].append(own[kind])
+        for axis in range(3):
+            if (axis, block.start) in waiting:
+                before, face = waiting.pop((axis, block.start))
+                for kind in links:
+                    links[kind].append((before, number, _facing(face, own[f"near{axis}"], kind)))
+            beyond = (*block.start[:axis], block.stop[axis], *block.start[axis + 1 :])
+            waiting[axis, beyond] = number, own[f"far{axis}"]
+    return [_Pieces(pieces[kind], links[kind]) for kind in pieces]
+
+
 def _facing(far: np.ndarray, near: np.ndarray, kind: str) -> np.ndarray:
     _, here, there = np.intersect1d(far["place"], near["place"], True, return_indices=True)
     pairs = np.array([far[kind][here], near[kind][there]])
     return np.unique(pairs[:, (pairs >= 0).all(axis=0)], axis=1)
-
-
-def _overshadowed(seeds: np.ndarray, first: np.ndarray) -> np.ndarray:
-    """A seed that lies within a larger one's plaque is a stray bit of that plaque's core."""
-    overshadowed = np.zeros(len(seeds), bool)
-    rivals = np.flatnonzero(np.bincount(seeds["clump"])[seeds["clump"]] > 1)
-    rivals = rivals[np.lexsort((first[rivals], -seeds["radius"][rivals]))]
-    places = _apart_by_clump(seeds["centre"][rivals], seeds["clump"][rivals])
-    nearby = KDTree(places).query_ball_point(places, _SAME_PLAQUE_RADII * seeds["radius"][rivals])
-    for rank, others in enumerate(nearby):
-        if len(others) > 1 and not overshadowed[rivals[rank]]:
-            overshadowed[rivals[[other for other in others if other > rank]]] = True
-    return overshadowed
-
-
-def _nearest_seed(seeds: np.ndarray, points: np.ndarray, clumps: np.ndarray) -> np.ndarray:
-    """Share a clump as overlapping spheres would: by distance² − radius², the power diagram.
-
-    An extra coordinate turns that into plain distance. Its small wobble settles ties the same way
-    in every block.
-    """
-    seeds = seeds[np.isin(seeds["clump"], clumps)]
-    _, starts, group = np.unique(seeds["clump"], return_index=True, return_inverse=True)
-    widest = np.maximum.reduceat(seeds["radius"], starts)[group]
-    wobble = 1e-5 * (1 + np.sin(seeds["centre"] @ [1.0, 1.7, 2.9]))
-    lift = np.sqrt(widest**2 - seeds["radius"] ** 2 + wobble)
-    tree = KDTree(_apart_by_clump(np.c_[seeds["centre"], lift], seeds["clump"]))
-    return seeds["id"][tree.query(_apart_by_clump(np.c_[points.T, 0 * clumps], clumps))[1]]
-
-
-def _apart_by_clump(places: np.ndarray, clumps: np.ndarray) -> np.ndarray:
-    """Add a coordinate that keeps different clumps further apart than any sample is long."""
-    return np.c_[places, clumps * 1e7]

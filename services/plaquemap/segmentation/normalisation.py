@@ -4,18 +4,20 @@ Level and noise are those of the local background. They come from the dimmest pa
 of tissue, so neither the burden nor a camera's gain and offset change what the network sees.
 """
 
+import functools
 from dataclasses import dataclass
 
 import numba
 import numpy as np
 from scipy import ndimage
 
-from plaquemap.core.geometry import Box, triple
+from plaquemap.core.geometry import Box, Shape, triple
 
 PATCH = 32
 CELL = 4
 _CELLS = PATCH // CELL
-_LIMIT = 3e4
+ZERO_CODE, CODE_STEP = 60, 0.05
+"""The network is given one byte a voxel, which spans −10 to 8,500 deviations in steps of 5%."""
 
 
 @dataclass(frozen=True)
@@ -52,16 +54,26 @@ def settle_background(raw: Background, tissue_share: np.ndarray, least: float) -
     return Background(level, np.maximum(noise, floor))
 
 
-def normalise(image: np.ndarray, box: Box, background: Background) -> np.ndarray:
-    """Normalise the voxels of `box`, whose corners lie on the lattice of cells.
+def normalise(image: np.ndarray, held: Box, window: Box, background: Background) -> np.ndarray:
+    """Normalise a window, whose corners lie on the lattice of cells, from an image of box `held`.
 
-    The result is folded as the network takes it: (z, y, x) of cells, then a cell's 64 voxels.
+    Where the window passes the image's far faces, the image is mirrored. The result is folded as
+    the network takes it: (z, y, x) of cells, then a cell's 64 voxels.
     """
-    cells = box.coarsened(CELL)
+    cells, corner = window.coarsened(CELL), window.relative_to(held).start
     level, noise = (_at_cells(values, cells) for values in (background.level, background.noise))
-    folded = np.empty((*cells.shape, CELL**3), np.float32)
-    _standardise(image, level, 1 / noise, folded)
-    return np.arcsinh(folded, out=folded)
+    folded = np.empty((*cells.shape, CELL**3), np.uint8)
+    _standardise(np.ascontiguousarray(image), corner, level, 1 / noise, _code_table(), folded)
+    return folded
+
+
+def encode(deviations: np.ndarray) -> np.ndarray:
+    codes = np.rint(np.arcsinh(deviations) / CODE_STEP) + ZERO_CODE
+    return codes.clip(0, 255).astype(np.uint8)
+
+
+def decode(codes: np.ndarray) -> np.ndarray:
+    return np.sinh((np.arange(256, dtype=np.float32) - ZERO_CODE) * CODE_STEP)[codes]
 
 
 def fold(volume: np.ndarray) -> np.ndarray:
@@ -74,6 +86,13 @@ def fold(volume: np.ndarray) -> np.ndarray:
 def unfold(folded: np.ndarray) -> np.ndarray:
     cubes = folded.reshape(*folded.shape[:3], CELL, CELL, CELL).transpose(0, 3, 1, 4, 2, 5)
     return cubes.reshape(triple(n * CELL for n in folded.shape[:3]))
+
+
+@functools.cache
+def _code_table() -> np.ndarray:
+    """The code of a float32 by its upper 16 bits, which is far cheaper than asinh."""
+    middles = ((np.arange(2**16, dtype=np.uint32) << 16) | 2**15).view(np.float32)
+    return encode(np.nan_to_num(middles))
 
 
 def _at_cells(values: np.ndarray, cells: Box) -> np.ndarray:
@@ -136,17 +155,46 @@ def _measure_cells(
     return means, variances
 
 
-@numba.njit(cache=True, fastmath=True)
+@numba.njit(cache=True)
 def _standardise(
-    image: np.ndarray, level: np.ndarray, scale: np.ndarray, folded: np.ndarray
+    image: np.ndarray,
+    corner: Shape,
+    level: np.ndarray,
+    scale: np.ndarray,
+    table: np.ndarray,
+    folded: np.ndarray,
 ) -> None:
-    limit = np.float32(_LIMIT)
+    width = level.shape[2] * CELL
+    offsets, gains = np.empty(width, np.float32), np.empty(width, np.float32)
+    values, codes = np.empty(width, np.float32), np.empty(width, np.uint8)
+    # The four codes of a cell's row are moved as one word.
+    bits, words, folded_words = (
+        values.view(np.uint32),
+        codes.view(np.uint32),
+        folded.view(np.uint32),
+    )
+    held = min(width, image.shape[2] - corner[2])
     for z, y in np.ndindex(level.shape[0], level.shape[1]):
-        for dz, dy in np.ndindex(CELL, CELL):
-            row = image[z * CELL + dz, y * CELL + dy]
-            first = (dz * CELL + dy) * CELL
-            for x in range(level.shape[2]):
-                offset, gain = level[z, y, x], scale[z, y, x]
-                for dx in range(CELL):
-                    value = (np.float32(row[x * CELL + dx]) - offset) * gain
-                    folded[z, y, x, first + dx] = min(limit, max(-limit, value))
+        for x in range(width):
+            offsets[x], gains[x] = level[z, y, x // CELL], scale[z, y, x // CELL]
+        for line in range(CELL * CELL):
+            plane = _mirrored(corner[0] + z * CELL + line // CELL, image.shape[0])
+            row = image[plane, _mirrored(corner[1] + y * CELL + line % CELL, image.shape[1])]
+            inside = row[corner[2] :]
+            for x in range(held):
+                values[x] = (np.float32(inside[x]) - offsets[x]) * gains[x]
+            for x in range(held, width):
+                beyond = np.float32(row[_mirrored(corner[2] + x, len(row))])
+                values[x] = (beyond - offsets[x]) * gains[x]
+            for x in range(width):
+                codes[x] = table[np.uint32(bits[x] >> 16)]
+            for x in range(len(words)):
+                folded_words[z, y, x, line] = words[x]
+
+
+@numba.njit(cache=True)
+def _mirrored(position: int, length: int) -> int:
+    if position < length:
+        return position
+    position %= 2 * length
+    return min(position, 2 * length - 1 - position)

@@ -1,45 +1,59 @@
-"""Running a network on tiles of one shape: on a GPU if there is one, or else with OpenVINO."""
+"""Running a network on tiles of one shape: on a GPU if there is one, or else with OpenVINO.
+
+Triton's Python backend imports this too, where there is only numpy and the runtime.
+"""
 
 import importlib.metadata
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from types import ModuleType
+from typing import NamedTuple
 
 import numpy as np
 
 from plaquemap.core.errors import InputError
-from plaquemap.core.geometry import Shape
-from plaquemap.segmentation.normalisation import CELL
 
 _CUDA = "CUDAExecutionProvider"
+
+
+class Marks(NamedTuple):
+    """The cells of one tile that may hold deposit. See `core.model.Model.network`."""
+
+    index: np.ndarray  # type: ignore[assignment]
+    logits: np.ndarray
+
+
+Mark = Callable[[Iterable[np.ndarray]], Iterator[Marks]]
+"""One result for each folded tile, in order, and valid until the next. It may read ahead."""
 
 
 @dataclass(frozen=True)
 class Runtime:
     name: str
-    logits: Callable[[np.ndarray], np.ndarray]
-    """From one folded tile. The result is only valid until the next call."""
+    mark: Mark
 
 
-def start_runtime(network: bytes, window: Shape, exact: bool) -> Runtime:
-    """`exact` forbids the lower precision that some processors are twice as fast in."""
+def start_runtime(network: bytes, shape: tuple[int, ...], exact: bool) -> Runtime:
+    """For folded tiles of `shape`. `exact` forbids lower precision, which can be twice as fast."""
     if any(importlib.metadata.distributions(name="onnxruntime-gpu")):
         runtime = start_onnxruntime(network, _CUDA, exact)
         if _CUDA in runtime.name:
             return runtime
-    return start_openvino(network, window, exact)
+    return start_openvino(network, shape, exact)
 
 
-def start_openvino(network: bytes, window: Shape, exact: bool) -> Runtime:
+def start_openvino(network: bytes, shape: tuple[int, ...], exact: bool) -> Runtime:
     core = _import_openvino().Core()
     # Pinned workers would all choose the same core.
     options = {"INFERENCE_NUM_THREADS": 1, "NUM_STREAMS": 1, "ENABLE_CPU_PINNING": False}
     precision = {"INFERENCE_PRECISION_HINT": "f32"} if exact else {}
     try:
         model = core.read_model(network, b"")
-        model.reshape([1, *(side // CELL for side in window), CELL**3])
+        for name in Marks._fields:
+            model.output(name)
+        model.reshape([1, *shape])
         compiled = core.compile_model(model, "CPU", options | precision)
     except RuntimeError as error:
         raise InputError(
@@ -48,11 +62,13 @@ def start_openvino(network: bytes, window: Shape, exact: bool) -> Runtime:
         ) from error
     request = compiled.create_infer_request()
 
-    def logits(cells: np.ndarray) -> np.ndarray:
-        return request.infer(cells[None], share_inputs=True, share_outputs=True)[0][0]
+    def mark(tiles: Iterable[np.ndarray]) -> Iterator[Marks]:
+        for tile in tiles:
+            outputs = request.infer(tile[None], share_inputs=True, share_outputs=True)
+            yield Marks(outputs["index"], outputs["logits"])
 
     used = compiled.get_property("INFERENCE_PRECISION_HINT").get_type_name()
-    return Runtime(f"OpenVINO {used}", logits)
+    return Runtime(f"OpenVINO {used}", mark)
 
 
 def start_onnxruntime(network: bytes, provider: str, exact: bool) -> Runtime:
@@ -67,7 +83,7 @@ def start_onnxruntime(network: bytes, provider: str, exact: bool) -> Runtime:
     )
     return Runtime(
         f"ONNX Runtime {session.get_providers()[0]}",
-        lambda cells: session.run(None, {"cells": cells[None]})[0][0],
+        lambda tiles: (Marks(*session.run(Marks._fields, {"cells": t[None]})) for t in tiles),
     )
 
 

@@ -123,11 +123,11 @@ def _clutter(rng: np.random.Generator, truth: Planted, brightness: float) -> np.
     """Bright things that are not deposits."""
     shape = triple(truth.labels.shape)
     light = np.zeros(shape, np.float32)
-    if rng.random() < 0.55:
+    if rng.random() < 0.7:
         tubes = clutter.vessels(rng, shape, int(log_uniform(rng, 1, 14)), rng.choice([2, 4, 7]))
         if rng.random() < 0.5:
             tubes *= np.exp(rng.uniform(0, 0.25) * smooth_field(rng, shape, rng.uniform(3, 20)))
-        light += tubes * brightness * log_uniform(rng, 0.2, 2.5)
+        light += tubes * brightness * log_uniform(rng, 0.2, 3.5)
     if rng.random() < 0.35:
         points = rng.uniform(0, shape, (int(log_uniform(rng, 5, 150)), 3))
         threads = clutter.fibres(rng, shape, points, rng.uniform(25, 90))

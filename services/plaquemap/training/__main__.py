@@ -1,6 +1,8 @@
 """Train the shipped kind of model from simulation: `python -m plaquemap.training OUT`."""
 
 import argparse
+import os
+from dataclasses import replace
 from pathlib import Path
 
 import torch
@@ -10,8 +12,9 @@ from plaquemap.core.errors import InputError
 from plaquemap.core.model import ModelCard
 from plaquemap.formats.model_folder import CARD_FILE, NETWORK_FILE, WEIGHTS_FILE
 from plaquemap.store.ownership import claim_folder
+from plaquemap.training.batches import stream_examples
 from plaquemap.training.examples import load_backgrounds
-from plaquemap.training.fit import fit
+from plaquemap.training.fit import Schedule, fit
 from plaquemap.training.network import PlaqueNet, export_onnx
 
 _RATE_FROM_A_MODEL = 0.4
@@ -19,26 +22,34 @@ _RATE_FROM_A_MODEL = 0.4
 
 def train_from_simulation(
     out: Path,
-    steps: int,
+    steps: int | None,
     backgrounds: list[Path],
     seed: int = 0,
     start: Path | None = None,
     progress: bool = False,
 ) -> PlaqueNet:
     real = load_backgrounds(backgrounds)
+    schedule = Schedule.for_this_machine()
+    schedule = replace(
+        schedule, steps=steps or schedule.steps, rate=_RATE_FROM_A_MODEL if start else 1.0
+    )
     with claim_folder(out, "train") as store:
         torch.manual_seed(seed)
         network = PlaqueNet()
         if start:
             network.load_state_dict(load_file(start / WEIGHTS_FILE))
-        fit(network, steps, real, seed, _RATE_FROM_A_MODEL if start else 1.0, progress)
+        # A processor is kept busy by the network itself.
+        simulators = (os.cpu_count() or 1) - 1 if schedule.device == "cuda" else 0
+        fit(network, stream_examples(real, seed, simulators), schedule, seed, progress)
+        # Stored as float16, so that both files hold the same weights and together stay small.
+        weights = network.half().state_dict()
         store.delete(CARD_FILE)
-        weights = {name: values.contiguous() for name, values in network.state_dict().items()}
         store.write(WEIGHTS_FILE, save(weights))
         with store.writing(NETWORK_FILE) as path:
-            export_onnx(network, path)
+            export_onnx(network.float(), path)
         card = ModelCard(
-            trained_on=f"Simulation: {steps} steps, seed {seed}, {len(real)} real backgrounds"
+            trained_on=f"Simulation with {len(real)} real backgrounds: {schedule.steps} steps of "
+            f"{schedule.batch_voxels / 1e6:g} Mvoxel, seed {seed}"
         )
         store.write(CARD_FILE, card.model_dump_json(indent=2).encode() + b"\n")
     return network
@@ -47,7 +58,7 @@ def train_from_simulation(
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m plaquemap.training", description=__doc__)
     parser.add_argument("out", type=Path, help="the folder for the model")
-    parser.add_argument("--steps", type=int, default=40_000)
+    parser.add_argument("--steps", type=int, help="by default, what suits the GPU or processor")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument(
         "--backgrounds", type=Path, nargs="*", default=[], help="folders of 3D TIFFs of real tissue"

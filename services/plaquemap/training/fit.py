@@ -1,58 +1,95 @@
 """Fitting the network to a stream of simulated examples."""
 
+from collections.abc import Iterator
+from dataclasses import dataclass
+
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import binary_cross_entropy_with_logits
 from tqdm import trange
 
-from plaquemap.segmentation.normalisation import CELL
-from plaquemap.training.examples import Example, draw_batch, make_example
+from plaquemap.training.batches import Pool
+from plaquemap.training.examples import Example
 from plaquemap.training.network import PlaqueNet
 
-_POOL = 400
-_STEPS_PER_NEW_SCENE = 6
+_FIRST_SCENES = 48
 _MATRIX_RATE, _OTHER_RATE = 4e-3, 3e-3
+_GATE_WEIGHT, _MISSED_CELL_COST = 2.0, 6.0
+"""A cell that the gate misses is lost, while one too many only costs time."""
+_GATE_MARGIN = 1.0
+"""The head also learns from cells that the gate only just rejects."""
+_MOST_OUTLINED = 0.15
+"""The head costs most, so it sees only a sample of the cells of a crowded batch."""
+
+
+@dataclass(frozen=True)
+class Schedule:
+    device: str
+    steps: int
+    batch_voxels: float
+    pool: int
+    steps_per_scene: int
+    rate: float = 1.0
+
+    @classmethod
+    def for_this_machine(cls) -> "Schedule":
+        if torch.cuda.is_available():
+            return cls("cuda", steps=30_000, batch_voxels=3e7, pool=10_000, steps_per_scene=2)
+        return cls("cpu", steps=36_000, batch_voxels=1.6e6, pool=600, steps_per_scene=8)
 
 
 def fit(
-    network: PlaqueNet,
-    steps: int,
-    backgrounds: list[np.ndarray],
-    seed: int,
-    rate: float,
-    progress: bool,
+    network: PlaqueNet, examples: Iterator[Example], schedule: Schedule, seed: int, progress: bool
 ) -> None:
-    rng = np.random.default_rng(seed)
-    network.to(memory_format=torch.channels_last_3d).train()  # type: ignore[call-overload]
-    optimiser = _Optimiser(network)
-    # Without support in the processor, bfloat16 is far slower than float32.
-    can_halve = torch.cpu._is_avx512_bf16_supported()
-    pool = [make_example(rng, backgrounds) for _ in range(min(48, steps))]
+    rng, steps, device = np.random.default_rng(seed), schedule.steps, schedule.device
+    network.to(device).train()
+    optimiser, pool = _Optimiser(network), Pool(schedule.pool, device)
+    for _ in range(min(_FIRST_SCENES, steps)):
+        pool.add(next(examples))
     bar = trange(steps, disable=not progress, unit="step", mininterval=10)
-    recent = np.zeros(2)
+    recent = torch.zeros(2, device=device)
     for step in bar:
-        if step % _STEPS_PER_NEW_SCENE == 0:
-            pool = [*pool[1 - _POOL :], make_example(rng, backgrounds)]
-        batch = draw_batch(rng, pool)
-        # oneDNN's bfloat16 gradients are garbage when a map is only two cells deep.
-        half = can_halve and batch.voxels.shape[1] > 8
-        cells = torch.from_numpy(batch.voxels).to(torch.bfloat16 if half else torch.float32)
-        with torch.autocast("cpu", torch.bfloat16, enabled=half):
-            logits = network(cells)
-        logits.backward(loss_gradient(logits.detach(), batch))
-        optimiser.step(rate * min(1.0, (step + 1) / 100, 1.6 * (1 - step / steps) + 0.01))
-        if step % 10 == 0:
-            marked, true = (logits[..., : CELL**3] > 0).numpy(), batch.targets & 1 > 0
-            recent = 0.97 * recent + [2 * (marked & true).sum(), marked.sum() + true.sum() + 1]
+        if step % schedule.steps_per_scene == 0:
+            pool.add(next(examples))
+        cells, targets = pool.draw(rng, schedule.batch_voxels)
+        with torch.autocast(device, torch.bfloat16, enabled=_may_halve(cells)):
+            loss, overlap = batch_loss(network, cells, targets)
+        loss.backward()
+        optimiser.step(schedule.rate * min(1.0, (step + 1) / 100, 1.4 * (1 - step / steps) + 0.005))
+        recent = 0.995 * recent + overlap
+        if step % 100 == 0:
             bar.set_postfix(dice=f"{recent[0] / recent[1]:.3f}", refresh=False)
+    network.cpu()
 
 
-def loss_gradient(logits: Tensor, batch: Example) -> Tensor:
-    """The gradient of weighted cross-entropy, which is cheaper than the loss itself."""
-    targets = torch.from_numpy(batch.targets)
-    wanted = torch.stack([targets & 1, (targets >> 1) & 1], dim=-2).to(logits.dtype)
-    error = torch.sigmoid(logits).unflatten(-1, (2, -1)).sub_(wanted)
-    return error.mul_((targets >> 2).unsqueeze(-2).to(logits.dtype)).flatten(-2)
+def batch_loss(network: PlaqueNet, cells: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
+    """Weighted cross-entropy of the gate and the head, and the two terms of the mask's Dice."""
+    features, gate = network.survey(cells)
+    targets = targets.flatten(0, 3)
+    holds = (targets & 1).amax(1)
+    weights = (targets.amax(1) >> 2) * (1 + (_MISSED_CELL_COST - 1) * holds)
+    gate_loss = binary_cross_entropy_with_logits(gate, holds.float(), weights, reduction="sum")
+
+    index = torch.nonzero((holds > 0) | (gate > -_GATE_MARGIN))[:, 0]
+    every = 1 + int(len(index) / (_MOST_OUTLINED * len(gate)))
+    index = index[torch.randperm(len(index), device=index.device)[::every].sort().values]
+    logits, targets = network.outline(cells, features, index).unflatten(1, (2, -1)), targets[index]
+    wanted = torch.stack([targets & 1, (targets >> 1) & 1], 1).float()
+    weights = (targets >> 2).float()[:, None]
+    head_loss = binary_cross_entropy_with_logits(logits, wanted, weights, reduction="sum")
+
+    marked, true = (logits[:, 0] > 0) & (gate[index, None] > 0), wanted[:, 0]
+    overlap = torch.stack([2 * (marked * true).sum(), marked.sum() + true.sum()])
+    return _GATE_WEIGHT * gate_loss + every * head_loss, overlap
+
+
+def _may_halve(cells: Tensor) -> bool:
+    """Without support in the processor, bfloat16 is far slower than float32."""
+    if cells.is_cuda:
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    # oneDNN's bfloat16 gradients are garbage when a map is only two cells deep.
+    return torch.cpu._is_avx512_bf16_supported() and cells.shape[1] > 8
 
 
 class _Optimiser:
@@ -61,7 +98,7 @@ class _Optimiser:
     def __init__(self, network: nn.Module) -> None:
         self.network = network
         self.kernels = [p for p in network.parameters() if p.ndim > 1]
-        self.matrices = [nn.Parameter(_as_matrix(kernel.data)) for kernel in self.kernels]
+        self.matrices = [nn.Parameter(kernel.data.flatten(1)) for kernel in self.kernels]
         self.parts = [
             torch.optim.Muon(
                 self.matrices, _MATRIX_RATE, weight_decay=0.02, adjust_lr_fn="match_rms_adamw"
@@ -76,13 +113,8 @@ class _Optimiser:
         nn.utils.clip_grad_norm_(self.network.parameters(), 1.0, error_if_nonfinite=True)
         for kernel, matrix in zip(self.kernels, self.matrices, strict=True):
             assert kernel.grad is not None
-            matrix.grad = _as_matrix(kernel.grad)
+            matrix.grad = kernel.grad.flatten(1)
         for part in self.parts:
             part.param_groups[0]["lr"] = part.defaults["lr"] * pace
             part.step()
         self.network.zero_grad()
-
-
-def _as_matrix(kernel: Tensor) -> Tensor:
-    """A view of a channels-last kernel."""
-    return kernel.permute(0, 2, 3, 4, 1).view(len(kernel), -1)

@@ -1,23 +1,27 @@
 """A slim 3D network in the manner of HRNet: three resolutions side by side, then fused.
 
-It takes and gives cells of 4 × 4 × 4 voxels as channels, so a mask at full resolution costs no
-more than a coarse one.
+It works on cells of 4 × 4 × 4 voxels, held as channels. The trunk sees every cell, and its gate
+picks the few that may hold deposit. Only those go through the head, which outlines them voxel by
+voxel, so the head can be large.
 """
 
 from pathlib import Path
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import conv3d, interpolate, max_pool3d, relu
+from torch.nn.functional import conv3d, interpolate, relu
 
-from plaquemap.segmentation.normalisation import CELL
+from plaquemap.segmentation.normalisation import CELL, CODE_STEP, ZERO_CODE
 
 _VOXELS = CELL**3
-_PEAKS = 6
+_SELF_AND_FACES = [13, 4, 10, 12, 14, 16, 22]
+"""Among the 27 cells of a neighbourhood."""
+_RANGE = 60
+"""In codes: the head tells voxels apart down to a twentieth of the brightest one nearby."""
 
 
 class _Residual(nn.Conv3d):
-    """x + conv(x), with the sum made in the kernel, where it costs nothing once exported."""
+    """relu(x + conv(x)), with the sum made in the kernel, where it costs nothing once exported."""
 
     identity: Tensor
 
@@ -26,63 +30,109 @@ class _Residual(nn.Conv3d):
         self.register_buffer("identity", nn.init.dirac_(torch.empty_like(self.weight)), False)
 
     def forward(self, features: Tensor) -> Tensor:
-        return conv3d(features, self.weight + self.identity, self.bias, padding=1)
+        return relu(conv3d(features, self.weight + self.identity, self.bias, padding=1))
 
 
 class PlaqueNet(nn.Module):
-    """(n, z, y, x, 64) normalised voxels to (n, z, y, x, 128) logits: mask, then core."""
+    """See `core.model.Model.network` for what goes in and comes out."""
 
-    def __init__(self, fine: int = 32, middle: int = 48, coarse: int = 48, head: int = 96) -> None:
+    def __init__(self, fine: int = 32, middle: int = 48, coarse: int = 64, head: int = 128) -> None:
         super().__init__()
-        self.stem = nn.Conv3d(_VOXELS, _VOXELS, 1)
-        self.to_fine = nn.Conv3d(_VOXELS, fine, 1)
-        self.peaks_to_fine = nn.Conv3d(_PEAKS, fine, 1)
-        self.fine = nn.ModuleList(_Residual(fine) for _ in range(2))
-        self.to_middle = nn.Conv3d(fine, middle, 2, stride=2)
-        self.middle = nn.ModuleList(_Residual(middle) for _ in range(2))
-        self.to_coarse = nn.Conv3d(middle, coarse, 2, stride=2)
-        self.coarse = _Residual(coarse)
+        self.stem = nn.Linear(_VOXELS, fine)
+        self.fine = _Residual(fine)
+        self.to_middle = nn.Sequential(
+            nn.Conv3d(fine, middle, 2, stride=2), nn.ReLU(), _Residual(middle)
+        )
+        self.to_coarse = nn.Sequential(
+            nn.Conv3d(middle, coarse, 2, stride=2), nn.ReLU(), _Residual(coarse), _Residual(coarse)
+        )
         self.from_coarse = nn.Conv3d(coarse, middle, 1)
+        self.middle = _Residual(middle)
         self.from_middle = nn.Conv3d(middle, fine, 1)
-        self.from_fine = nn.Conv3d(fine, head, 1)
-        self.from_stem = nn.Conv3d(_VOXELS, head, 1)
-        self.from_peaks = nn.Conv3d(_PEAKS, head, 1)
-        self.head = nn.Conv3d(head, 2 * _VOXELS, 1)
-        nn.init.constant_(self.head.bias, -3.0)  # type: ignore[arg-type]
+        self.gate = nn.Conv3d(fine, 1, 1)
+        self.from_features = nn.Linear(27 * fine, head)
+        self.from_voxels = nn.Linear(len(_SELF_AND_FACES) * _VOXELS, head, bias=False)
+        self.from_brightest = nn.Linear(27 + 1, head, bias=False)
+        self.smooth = nn.Linear(len(_SELF_AND_FACES) * _VOXELS, _VOXELS)
+        self.slopes = nn.Linear(head, 2)
+        self.hidden = nn.ModuleList(nn.Linear(head, head) for _ in range(2))
+        self.head = nn.Linear(head, 2 * _VOXELS)
+        nn.init.constant_(self.gate.bias, -2.0)  # type: ignore[arg-type]
+        nn.init.constant_(self.head.bias, -1.0)
+        nn.init.ones_(self.slopes.bias)
+        nn.init.zeros_(self.slopes.weight)
+        nn.init.eye_(self.smooth.weight)
 
-    def forward(self, cells: Tensor) -> Tensor:
-        stem = relu(self.stem(cells.permute(0, 4, 1, 2, 3)))
-        peaks = _peaks(cells)
-        fine = relu(self.to_fine(stem) + self.peaks_to_fine(peaks))
-        fine = relu(self.fine[0](fine))
-        middle = relu(self.to_middle(fine))
-        middle = relu(self.middle[0](middle))
-        coarse = relu(self.to_coarse(middle))
-        coarse = relu(self.coarse(coarse))
-        middle = middle + interpolate(self.from_coarse(coarse), scale_factor=2.0)
-        middle = relu(self.middle[1](middle))
-        fine = fine + interpolate(self.from_middle(middle), scale_factor=2.0)
-        fine = relu(self.fine[1](fine))
-        fused = relu(self.from_fine(fine) + self.from_stem(stem) + self.from_peaks(peaks))
-        return self.head(fused).permute(0, 2, 3, 4, 1)
+    def forward(self, cells: Tensor) -> tuple[Tensor, Tensor]:
+        features, gate = self.survey(cells)
+        index = torch.nonzero(gate > 0)[:, 0]
+        return index, self.outline(cells, features, index)
+
+    def survey(self, cells: Tensor) -> tuple[Tensor, Tensor]:
+        """A row of features for every cell, and the logit that it holds deposit."""
+        fine = self.fine(relu(self.stem(_values(cells))).permute(0, 4, 1, 2, 3))
+        middle = self.to_middle(fine)
+        coarse = self.to_coarse(middle)
+        middle = self.middle(middle + interpolate(self.from_coarse(coarse), scale_factor=2.0))
+        fine = relu(fine + interpolate(self.from_middle(middle), scale_factor=2.0))
+        return fine.permute(0, 2, 3, 4, 1).flatten(0, 3), self.gate(fine).flatten()
+
+    def outline(self, cells: Tensor, features: Tensor, index: Tensor) -> Tensor:
+        near = _neighbourhoods(index, cells)
+        # An outline is judged against the brightest voxel nearby, which ReLUs would learn slowly.
+        brightest = _rows(cells.float().amax(-1).reshape(-1, 1), near)
+        peak = brightest.amax(1, keepdim=True)
+        voxels = _rows(cells.flatten(0, 3), near[:, _SELF_AND_FACES]).float()
+        voxels = _below(voxels, peak)
+        hidden = relu(
+            self.from_features(_rows(features, near))
+            + self.from_voxels(voxels)
+            + self.from_brightest(torch.cat([_below(brightest, peak), _values(peak)], 1))
+        )
+        for layer in self.hidden:
+            hidden = hidden + relu(layer(hidden))
+        # A short cut from each voxel to its own logits, which frees the hidden layers for context.
+        direct = self.slopes(hidden)[:, :, None] * self.smooth(voxels)[:, None]
+        return self.head(hidden) + direct.flatten(1)
 
 
-def _peaks(cells: Tensor) -> Tensor:
-    """How bright it gets nearby. An outline is judged against that, and ReLUs learn it slowly."""
-    own = torch.stack([cells.amax(-1), cells.mean(-1)], dim=1)
-    near = max_pool3d(own, 3, 1, 1)
-    return torch.cat([own, near, max_pool3d(near, 3, 1, 1)], dim=1)
+def _values(codes: Tensor) -> Tensor:
+    return (codes.float() - ZERO_CODE) * CODE_STEP
+
+
+def _below(codes: Tensor, peak: Tensor) -> Tensor:
+    return ((codes - peak).clamp(min=-_RANGE) + _RANGE / 2) * CODE_STEP
+
+
+def _rows(table: Tensor, index: Tensor) -> Tensor:
+    """For each row of `index`, the rows of `table` that it names, end to end."""
+    return table.index_select(0, index.flatten()).reshape(-1, index.shape[1] * table.shape[1])
+
+
+def _neighbourhoods(index: Tensor, cells: Tensor) -> Tensor:
+    """The 27 cells around each of `index`. At a tile's face, the outermost cell is repeated."""
+    _, depth, height, width, _ = cells.shape
+    near = index[:, None]
+    for stride, length in ((height * width, depth), (width, height), (1, width)):
+        place = index // stride % length
+        before, after = (place > 0).long(), (place < length - 1).long()
+        steps = torch.stack([-before, 0 * before, after], 1) * stride
+        near = (near[:, :, None] + steps[:, None]).flatten(1)
+    return near
 
 
 def export_onnx(network: PlaqueNet, path: Path) -> None:
-    free = {0: "tiles", 1: "z", 2: "y", 3: "x"}
     torch.onnx.export(
         network.eval(),
-        (torch.zeros(1, 8, 8, 8, _VOXELS),),
+        (torch.full((1, 8, 8, 8, _VOXELS), ZERO_CODE, dtype=torch.uint8),),
         path,
         input_names=["cells"],
-        output_names=["logits"],
-        dynamic_axes={"cells": free, "logits": free},
+        output_names=["index", "logits"],
+        dynamic_axes={
+            "cells": {0: "tiles", 1: "z", 2: "y", 3: "x"},
+            "index": {0: "marked"},
+            "logits": {0: "marked"},
+        },
         opset_version=17,
         dynamo=False,
     )
