@@ -2,16 +2,18 @@
 #   docker build -f docker/Dockerfile --build-arg SERVICE=detect -t plaquemap-detect .
 ARG BASE=docker.io/library/python:3.11-slim-bookworm
 
-FROM ${BASE} AS build
+FROM ${BASE} AS choose
 ARG SERVICE
+COPY pyproject.toml /source/
+COPY docker/requirements.py /source/docker/
+RUN python3 /source/docker/requirements.py "$SERVICE" > /requirements.txt
+
+FROM ${BASE} AS build
 ENV PATH=/opt/plaquemap/bin:$PATH PIP_NO_CACHE_DIR=1
 WORKDIR /source
-COPY pyproject.toml ./
-COPY docker/requirements.py docker/
-RUN python3 -m venv /opt/plaquemap \
-    && python docker/requirements.py "$SERVICE" > requirements.txt \
-    && pip install --quiet --requirement requirements.txt
-COPY README.md ./
+COPY --from=choose /requirements.txt ./
+RUN python3 -m venv /opt/plaquemap && pip install --quiet --requirement requirements.txt
+COPY README.md pyproject.toml ./
 COPY services services
 RUN pip install --quiet --no-deps . && pip uninstall --quiet --yes pip
 

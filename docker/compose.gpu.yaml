@@ -33,7 +33,7 @@ services:
     extends: {file: compose.yaml, service: detect}
     build: !reset null
     pull_policy: never
-    command: [triton, --out, /models, --backend, onnxruntime, --follow-inbox]
+    command: [triton-models, --out, /models, --backend, onnxruntime, --follow]
     volumes: ["models:/models"]
     networks: !override [default]
     healthcheck: !override {disable: true}

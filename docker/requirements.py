@@ -8,16 +8,16 @@ import sys
 import tomllib
 from pathlib import Path
 
-_EVERY_SERVICE = "loky minio numpy pika prometheus-client pydantic tensorstore threadpoolctl"
-_ATLASES = "beautifulsoup4 brainglobe-atlasapi defusedxml imagecodecs natsort nibabel tifffile"
+_EVERY_SERVICE = "filelock loky minio numpy pika prometheus-client pydantic threadpoolctl"
+_READERS = "beautifulsoup4 defusedxml imagecodecs natsort nibabel scipy tensorstore tifffile"
 _PACKAGES = {
     "coordinator": "",
-    "ingest": f"{_ATLASES} numba pandas pyyaml scipy",
+    "ingest": f"{_READERS} numba pandas pyyaml",
     "preprocess": "numba scipy",
-    "detect": "numba openvino scipy tritonclient",
-    "postprocess": "numba pandas scipy",
-    "register": f"{_ATLASES} itk-elastix pillow scipy simpleitk",
-    "stats": f"{_ATLASES} connected-components-3d edt jinja2 pandas pillow pyarrow scipy",
+    "detect": "numba openvino scipy tensorstore tritonclient",
+    "postprocess": "numba scipy tensorstore",
+    "register": f"{_READERS} itk-elastix pillow simpleitk",
+    "stats": f"{_READERS} connected-components-3d edt jinja2 pandas pillow pyarrow",
 }
 
 

@@ -30,6 +30,13 @@ class Service(Process):
     def ready(self) -> bool:
         return answers(f"http://{self.address}/readyz")
 
+    def kill(self) -> None:
+        # What would have removed these is killed too.
+        semaphores = list(Path("/dev/shm").glob(f"sem.loky-{self.pid}-*")) if self.running else []
+        super().kill()
+        for semaphore in semaphores:
+            semaphore.unlink(missing_ok=True)
+
 
 class Site:
     """Everything that it starts is killed at the end of the `with` block. RabbitMQ is borrowed."""
@@ -45,6 +52,7 @@ class Site:
         bus_url = rabbitmq.new_url()
         self.minio = MinIO(folder / "minio", bus_url)
         self.triton = Triton(folder / "triton") if triton else None
+        self.servers: list[Process] = [self.minio, self.triton] if self.triton else [self.minio]
         self.services: list[Service] = []
         self.variables = {
             **self.minio.variables,
@@ -76,11 +84,18 @@ class Site:
         starting = [self.serve(name, wait=False) for name in SERVICES]
         return {service.name: service.start() for service in starting}
 
+    def follow_models(self, program: Sequence[str] = PLAQUEMAP) -> Process:
+        """Start what keeps the running samples' models in Triton's repository."""
+        assert self.triton is not None
+        flags = f"--out={self.triton.repository}", "--backend=python", "--follow"
+        log, variables = self.folder / "triton-models.log", self.variables | self.service_keys
+        follower = Process([*program, "triton-models", *flags], log, variables)
+        return self._started.enter_context(follower)
+
     def __enter__(self) -> Self:
         with ExitStack() as started:
-            started.enter_context(self.minio)
-            if self.triton:
-                started.enter_context(self.triton)
+            for server in self.servers:
+                started.enter_context(server)
             self.minio.set_up(
                 {
                     "SERVICES_ACCESS_KEY": self.service_keys["AWS_ACCESS_KEY_ID"],

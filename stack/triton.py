@@ -4,16 +4,17 @@ import secrets
 import sysconfig
 from pathlib import Path
 
+import plaquemap
 from stack.process import HOST, Process, answers, free_port
 from stack.programs import site_packages, triton_environment
 
 
 class Triton(Process):
-    """Serves `repository`, and takes up models that are written there later."""
+    """Serves the default model, and those that are written to `repository` later."""
 
     def __init__(self, folder: Path) -> None:
         self.repository = folder / "models"
-        self.repository.mkdir(parents=True, exist_ok=True)
+        plaquemap.triton_models(out=self.repository, backend="python")
         ports = {name: free_port() for name in ("http", "grpc", "metrics")}
         self.address, self.metrics_port = f"{HOST}:{ports['grpc']}", ports["metrics"]
         self._http_port, self._memory_prefix = ports["http"], f"plaquemap_{secrets.token_hex(6)}_"
@@ -26,13 +27,19 @@ class Triton(Process):
             f"--backend-config=python,shm-region-prefix-name={self._memory_prefix}",
             "--model-control-mode=poll",
             "--repository-poll-secs=1",
+            "--exit-on-error=false",
+            "--strict-readiness=false",
             "--exit-timeout-secs=5",
             "--allow-gpu-metrics=false",
             *(f"--{name}-address={HOST}" for name in ports),
             *(f"--{name}-port={port}" for name, port in ports.items()),
         ]
-        libraries = {"LD_LIBRARY_PATH": sysconfig.get_config_var("LIBDIR")}
-        super().__init__(command, folder / "triton.log", libraries)
+        environment = {
+            "LD_LIBRARY_PATH": sysconfig.get_config_var("LIBDIR"),
+            # Triton would take a model's __pycache__ for a change, and load it again.
+            "PYTHONDONTWRITEBYTECODE": "1",
+        }
+        super().__init__(command, folder / "triton.log", environment)
         # The backend finds its packages through the first python on the PATH.
         self.environment["PATH"] = f"{prefix / 'bin'}:{self.environment['PATH']}"
 

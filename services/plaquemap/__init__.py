@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from plaquemap.api.status import status
     from plaquemap.api.submit import submit
     from plaquemap.api.transform import transform
+    from plaquemap.api.triton_models import triton_models
 
 __all__ = [
     "InputError",
@@ -35,6 +36,7 @@ __all__ = [
     "status",
     "submit",
     "transform",
+    "triton_models",
 ]
 
 

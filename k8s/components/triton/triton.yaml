@@ -52,7 +52,7 @@ spec:
             - {name: models, mountPath: /models, readOnly: true}
         - name: models
           image: plaquemap-detect
-          args: [triton, --out, /models, --backend, onnxruntime, --follow-inbox]
+          args: [triton-models, --out, /models, --backend, onnxruntime, --follow]
           envFrom:
             - configMapRef: {name: plaquemap}
           env:

@@ -87,6 +87,7 @@ def build_parser() -> argparse.ArgumentParser:
     for add in _demo, _check, _run, _register, _transform, _atlas, _submit:
         add(commands)
     _cluster(commands)
+    _triton_models(commands)
     return parser
 
 
@@ -178,6 +179,26 @@ def _cluster(commands: Any) -> None:
     parser = _command(commands, "serve", "run one replica of one of the cluster's services")
     services = "ingest, preprocess, detect, postprocess, register, stats or coordinator"
     parser.add_argument("service", metavar="SERVICE", help=services)
+
+
+def _triton_models(commands: Any) -> None:
+    purpose = "write the model repository for the cluster's inference server"
+    parser = _command(commands, "triton-models", purpose, function="triton_models")
+    parser.add_argument("models", metavar="MODEL", nargs="*", help=_FLAGS["--model"]["help"])
+    parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="the repository")
+    parser.add_argument(
+        "--backend",
+        metavar="onnxruntime|python",
+        help="for NVIDIA's image (default), or for a CPU server with OpenVINO",
+    )
+    parser.add_argument(
+        "--instances", type=int, metavar="N", help="requests that a model runs at once (default: 1)"
+    )
+    parser.add_argument(
+        "--follow",
+        action="store_true",
+        help="keep running, and keep just MODEL and the running samples' models in DIR",
+    )
 
 
 def _atlas(commands: Any) -> None:

@@ -75,6 +75,10 @@ def attempt(
 @functools.cache
 def _start(config: Config, service: str) -> Registry:
     log_as_json(service)
+    if service == "detect":
+        from plaquemap.stages.detect import use_triton  # Only its image has what this imports.
+
+        use_triton(config.triton_url)
     return Registry(config)
 
 

@@ -1,11 +1,11 @@
 """Detect: normalise a block's tiles, run the network, and table the pieces that it marks."""
 
 import functools
+from contextlib import AbstractContextManager, nullcontext
 
 import numpy as np
 
-from plaquemap.core.geometry import Shape
-from plaquemap.core.messages import Task
+from plaquemap.core.messages import Job, Task
 from plaquemap.formats import layout
 from plaquemap.formats.model_folder import load_model
 from plaquemap.formats.pyramid import Pyramid
@@ -15,17 +15,24 @@ from plaquemap.segmentation.normalisation import CELL, Background
 from plaquemap.segmentation.runtimes import Runtime, start_runtime
 from plaquemap.store.base import Store
 
+_triton_address: str | None = None
+
+
+def use_triton(address: str | None) -> None:
+    """From now on, have the Triton at HOST:PORT run the network. With None, this process does."""
+    global _triton_address
+    _triton_address = address
+
 
 def detect_block(task: Task, store: Store) -> str:
     """Returns the name of the runtime, for the receipt."""
     job, block, tiling = task.job, task.region, task.job.tiling
     survey = _survey(store, f"{task.scratch}/survey.npz")
-    exact = job.settings.precision == "fp32"
-    runtime = _runtime(job.settings.model, job.model_sha256, tiling.window, exact)
     image = Pyramid(store, layout.IMAGE, layout.channel_of(task.marker, list(job.sample.markers)))
     cores = [core for core in tiling.cores(block) if survey["wanted"][tiling.place(core)]]
     background = Background(survey["level"], survey["noise"])
-    foreground = find_foreground(image.read, block, cores, tiling, background, runtime.mark)
+    with _runtime(job) as runtime:
+        foreground = find_foreground(image.read, block, cores, tiling, background, runtime.mark)
     fragments = find_fragments(foreground, block, job.grid.shape)
     voxels = {
         "points": foreground.points.astype(np.min_scalar_type(max(block.shape))),
@@ -44,7 +51,16 @@ def _survey(store: Store, key: str) -> dict[str, np.ndarray]:
     return store.read_arrays(key)
 
 
+def _runtime(job: Job) -> AbstractContextManager[Runtime]:
+    tile = (*(side // CELL for side in job.tiling.window), CELL**3)
+    exact = job.settings.precision == "fp32"
+    if _triton_address is None:
+        return nullcontext(_own_runtime(job.settings.model, job.model_sha256, tile, exact))
+    from plaquemap.triton.client import triton_runtime  # Only the cluster extra has its library.
+
+    return triton_runtime(_triton_address, job.model_sha256, tile, exact)
+
+
 @functools.lru_cache(maxsize=1)
-def _runtime(name: str, sha256: str, window: Shape, exact: bool) -> Runtime:
-    shape = (*(side // CELL for side in window), CELL**3)
-    return start_runtime(load_model(name, sha256).network, shape, exact)
+def _own_runtime(name: str, sha256: str, tile: tuple[int, ...], exact: bool) -> Runtime:
+    return start_runtime(load_model(name, sha256).network, tile, exact)

@@ -1,0 +1,1 @@
+"""The detector on Triton Inference Server: its model repository, and its client."""
