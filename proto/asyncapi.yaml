@@ -6,8 +6,8 @@ info:
   description: Messages name objects in the results bucket and carry no pixels. Each may be delivered
     more than once. Receivers ignore fields that they do not know; any other change raises `version`.
     The queues below are durable quorum queues. Work that is to be tried again goes through plaquemap.delay.<milliseconds>.
-    The exclusive queues plaquemap.lock.* are locks, and an empty message through the exchange plaquemap.working
-    interrupts their holders.
+    The exclusive queues plaquemap.lock.* are locks, and an empty message through the exchange plaquemap.doors
+    interrupts their tasks.
 defaultContentType: application/json
 channels:
   ingest:

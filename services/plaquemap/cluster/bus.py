@@ -118,6 +118,11 @@ class Bus:
             return []
         return [first, *(self._deliveries.get() for _ in range(self._deliveries.qsize()))]
 
+    def is_empty(self, route: str) -> bool:
+        """Whether no message is waiting for a consumer."""
+        answer = self._channel.queue_declare(topology.queue_name(route), passive=True)
+        return not answer.method.message_count
+
     def acknowledge(self, deliveries: list[Delivery]) -> None:
         """Only once whatever was published in answer to them is safe."""
         self.confirm()
@@ -129,30 +134,29 @@ class Bus:
         self._channel.basic_reject(delivery.tag, requeue=True)
 
     @contextlib.contextmanager
-    def lock(self, name: str, sample: str | None = None) -> Iterator["Lock | None"]:
-        """None if another connection holds it. With `sample`, it hears `interrupt`.
+    def lock(self, name: str, door: str) -> Iterator["Lock | None"]:
+        """None if another connection holds it. Its holder can hear a `knock` at `door`.
 
         A lock is an exclusive queue, so the broker frees it the moment that its holder dies.
         """
         queue_name = topology.queue_name(f"lock.{name}")
         try:
-            self._locks.queue_declare(queue_name, exclusive=True)
+            self._locks.queue_declare(queue_name, exclusive=True, arguments={"x-max-length": 1})
         except ChannelClosedByBroker as refusal:
             if refusal.reply_code != _RESOURCE_LOCKED:
                 raise
             self._locks = self._connection.channel()
         else:
-            if sample is not None:
-                self._locks.queue_bind(queue_name, topology.WORKING, digest(sample.encode()))
+            self._locks.queue_bind(queue_name, topology.DOORS, digest(door.encode()))
             yield Lock(self, queue_name)
             self._locks.queue_delete(queue_name)
             return
         yield None
 
-    def interrupt(self, sample: str) -> bool:
-        """Ask whoever is working on a sample to stop. False if nobody is."""
+    def knock(self, door: str) -> bool:
+        """Whether any lock with this door is held."""
         returned = self._returned
-        self._send(topology.WORKING, digest(sample.encode()), b"", urgent=False)
+        self._send(topology.DOORS, digest(door.encode()), b"", urgent=False)
         self.confirm()
         return self._returned == returned
 
@@ -179,7 +183,7 @@ class Bus:
 
     def _on_return(self, _: object, method: Any, *__: object) -> None:
         """Comes before the message's confirm."""
-        if method.exchange == topology.WORKING:
+        if method.exchange == topology.DOORS:
             self._returned += 1
         else:
             self._trouble = f"no queue takes messages for {method.routing_key}"
@@ -193,7 +197,7 @@ class Lock:
     _bus: Bus
     _queue: str
 
-    def interrupted(self) -> bool:
+    def heard_knock(self) -> bool:
         """Raises unless the broker answers, which shows that the lock is still held."""
         self._bus.check()
         method, *_ = self._bus._locks.basic_get(self._queue, True, _ANSWER_SECONDS)

@@ -43,6 +43,8 @@ class Config(BaseModel):
     """Of one order of size. The others wait their turn."""
     listing_seconds: float = Field(60, gt=0)
     """Between listings of the whole inbox."""
+    reminder_seconds: float = Field(600, gt=0)
+    """Between checks for work that was asked for and is no longer queued, as after a purge."""
     retries: int = Field(3, ge=0, le=6)
     retry_seconds: float = Field(5, ge=0.01, le=600)
     """Before the first retry. Each later one waits four times as long."""

@@ -33,12 +33,16 @@ class Coordinator:
     def lead(self, bus: Bus) -> None:
         """Starts from the store each time: another coordinator may have led meanwhile."""
         runs, looking = Runs(self._config, self._registry, bus), Chime(_LOOKING_S)
+        reminding = Chime(self._config.reminder_seconds)
         for route in COORDINATOR, DEAD:
             bus.consume(route, prefetch=_REPORTS_AT_ONCE)
         deliveries: list[Delivery] = []
         try:
             while not self._life.stopping:
                 self._life.beat()
+                if reminding.due:
+                    with reminding.doing():
+                        runs.remind()
                 try:
                     self._take_turn(bus, runs, deliveries, looking)
                 except OutageError as error:

@@ -1,10 +1,12 @@
 """What every service does besides its work: reconnecting, answering probes, and stopping."""
 
+import copy
 import logging
 import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Self
 
 from plaquemap.cluster.bus import BUS_ERRORS, Bus, parse_url
 from plaquemap.cluster.config import Config
@@ -15,20 +17,26 @@ _FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.5, 15.0
 
 
 class Life:
-    """Of one loop. `probes` is for the one whose health is the service's."""
+    """Of one loop. A service is ready when all of its loops are."""
 
-    def __init__(self, config: Config, stop: threading.Event, probes: Probes | None = None) -> None:
+    def __init__(self, config: Config, stop: threading.Event, probes: Probes) -> None:
         self._parameters = parse_url(config.need("bus_url"))
         self._stop, self._probes = stop, probes
         self._pause_s = _FIRST_PAUSE_S
+        self._ready, self._readiness_lock = {self: False}, threading.Lock()
+
+    def another(self) -> Self:
+        """For a second loop of the same service."""
+        other = copy.copy(self)
+        self._ready[other] = False
+        return other
 
     @property
     def stopping(self) -> bool:
         return self._stop.is_set()
 
     def beat(self) -> None:
-        if self._probes:
-            self._probes.beat()
+        self._probes.beat()
 
     def stay_connected(self, session: Callable[[Bus], None]) -> None:
         """Run `session`, on a new connection whenever one is lost, until it is time to stop."""
@@ -53,20 +61,25 @@ class Life:
 
     def when_alone(self, role: str, session: Callable[[Bus], None], bus: Bus) -> None:
         """Stand by for as long as another replica has the role, and then run `session`."""
+        door = f".{role}"  # No sample has a hidden name.
         while not self.stopping:
-            with bus.lock(role) as lock:
-                if lock:
-                    _log.info("Took over", extra={"role": role})
-                    session(bus)
+            # The broker logs an error for each refused lock, and none for a knock.
+            if not bus.knock(door):
+                with bus.lock(role, door) as lock:
+                    if lock:
+                        _log.info("Took over", extra={"role": role})
+                        session(bus)
             self._wait(1)
 
     def _wait(self, seconds: float) -> None:
-        self.beat()
+        if threading.current_thread() is threading.main_thread():  # Else it would hide a hang.
+            self.beat()
         self._stop.wait(seconds)
 
     def _set_ready(self, ready: bool) -> None:
-        if self._probes:
-            self._probes.ready = ready
+        with self._readiness_lock:
+            self._ready[self] = ready
+            self._probes.ready = all(self._ready.values())
 
 
 class Chime:

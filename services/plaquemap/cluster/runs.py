@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from plaquemap.cluster.bus import Bus
 from plaquemap.cluster.config import Config
 from plaquemap.cluster.effort import order_of_size
-from plaquemap.cluster.messages import Ticket, Work
+from plaquemap.cluster.messages import SERVICES, Ticket, Work
 from plaquemap.cluster.order import read_order
 from plaquemap.cluster.registry import Entry, Progress, Registry
 from plaquemap.cluster.schedule import Schedule
@@ -34,10 +34,20 @@ class Run:
     """The time and the share done when it was scheduled."""
     shown: Progress | None = None
 
+    @property
+    def preparation(self) -> Work:
+        entry = self.entry
+        return Work(sample=entry.name, run=entry.run, action="ingest.prepare", urgent=True)
+
+    def awaited(self) -> list[Work]:
+        if self.schedule:
+            return self.schedule.awaited()
+        return [self.preparation] if self.being_prepared else []
+
     def awaits(self, ticket: Ticket) -> bool:
         if self.schedule:
             return self.schedule.awaits(ticket)
-        return self.being_prepared and ticket.action == "ingest.prepare"
+        return self.being_prepared and ticket.id == self.preparation.id
 
     def progress(self) -> Progress:
         assert self.schedule
@@ -91,25 +101,37 @@ class Runs:
         for run in self.scheduled.values():
             assert run.schedule
             for work in run.schedule.release():
-                self._bus.publish(work.service, work, urgent=work.urgent)
+                self._ask(work)
+
+    def remind(self) -> None:
+        """Ask again where a queue is empty. A copy of work that is being done is dropped."""
+        emptied = set(filter(self._bus.is_empty, SERVICES))
+        for run in self._runs.values():
+            for work in run.awaited():
+                if work.service in emptied:
+                    self._ask(work)
+
+    def _ask(self, work: Work) -> None:
+        self._bus.publish(work.service, work, work.urgent)
 
     def _prepare(self) -> bool:
         """False if there is more to do here even if nothing else happens."""
         room = self._config.window - sum(run.being_prepared for run in self._runs.values())
         new = [run for run in self._runs.values() if not (run.steps or run.being_prepared)]
         for run in new[:room]:
-            name, run_id = run.entry.name, run.entry.run
-            if order := read_order(self._registry.out(name), run_id):
-                try:
-                    run.steps, run.size = order.steps(), order_of_size(order.job)
-                except InputError as error:
-                    self._fail(run, str(error))
-            # Preparing erases old output, which no task of an earlier run may write to after that.
-            elif not self._bus.interrupt(name):
-                work = Work(sample=name, run=run_id, action="ingest.prepare", urgent=True)
-                self._bus.publish(work.service, work, urgent=True)
-                run.being_prepared = True
+            try:
+                self._plan(run)
+            except InputError as error:
+                self._fail(run, str(error))
         return not new[:room]
+
+    def _plan(self, run: Run) -> None:
+        if order := read_order(self._registry.out(run.entry.name), run.entry.run):
+            run.steps, run.size = order.steps(), order_of_size(order.job)
+        # Preparing erases old output, which no task of an earlier run may write to after that.
+        elif not self._bus.knock(run.entry.name):
+            self._ask(run.preparation)
+            run.being_prepared = True
 
     def _give_turns(self) -> None:
         busy = Counter(run.size for run in self.scheduled.values())
@@ -130,7 +152,7 @@ class Runs:
         self._drop(run.entry.name)
 
     def _drop(self, name: str) -> None:
-        self._bus.interrupt(name)
+        self._bus.knock(name)  # Its running tasks stop.
         self._registry.show_progress(name, None)
         del self._runs[name]
         self.scheduled.pop(name, None)

@@ -71,6 +71,10 @@ class Schedule:
                     del self._rounds[step]
         return released
 
+    def awaited(self) -> list[Work]:
+        current = ((step, rounds[0]) for step, rounds in self._rounds.items())
+        return [self._work(step, each, box) for step, each in current for box in each.out]
+
     def awaits(self, ticket: Ticket) -> bool:
         rounds = self._rounds.get(ticket.step)
         return bool(rounds and rounds[0].action == ticket.action and ticket.box in rounds[0].out)
@@ -108,9 +112,6 @@ class Schedule:
 
     def _fill(self, step: str, current: _Round, released: list[Work]) -> bool:
         """Add what the window has room for. True if the round turns out to be complete."""
-        # A short round is a small sample's, or holds up all the rest of a large one.
-        urgent = current.total <= max(1, self._window // 4)
-        common: dict[str, Any] = {"sample": self._sample, "run": self._run, "step": step}
         while self._out[current.service] < self._window:
             try:
                 box = next(current.unasked)
@@ -118,5 +119,11 @@ class Schedule:
                 return not current.out
             current.out.add(box)
             self._out[current.service] += 1
-            released.append(Work(action=current.action, box=box, urgent=urgent, **common))
+            released.append(self._work(step, current, box))
         return False
+
+    def _work(self, step: str, current: _Round, box: Box | None) -> Work:
+        # A short round is a small sample's, or holds up all the rest of a large one.
+        urgent = current.total <= max(1, self._window // 4)
+        sample, run, action = self._sample, self._run, current.action
+        return Work(sample=sample, run=run, action=action, step=step, box=box, urgent=urgent)

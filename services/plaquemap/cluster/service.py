@@ -32,7 +32,7 @@ def run_service(
             lead = Coordinator(config, life).lead
             life.stay_connected(functools.partial(life.when_alone, COORDINATOR, lead))
         else:
-            watching = _watch_meanwhile(config, stop) if name == "ingest" else None
+            watching = _watch_meanwhile(config, life.another(), stop) if name == "ingest" else None
             with Worker(name, config, life, attempt) as worker:
                 life.stay_connected(worker.serve)
             if watching and watching.done():
@@ -40,11 +40,11 @@ def run_service(
     _log.info("Stopped")
 
 
-def _watch_meanwhile(config: Config, stop: threading.Event) -> Future[None]:
+def _watch_meanwhile(config: Config, life: Life, stop: threading.Event) -> Future[None]:
     """On a thread and a connection of its own, so that a long task keeps no sample waiting."""
     from plaquemap.cluster.watcher import Watcher  # Only ingest's image has the readers.
 
-    life, ended = Life(config, stop), Future[None]()
+    ended = Future[None]()
     session = functools.partial(life.when_alone, "watcher", Watcher(config, life).watch)
 
     def watch() -> None:

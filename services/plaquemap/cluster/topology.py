@@ -12,8 +12,8 @@ WORK = "plaquemap.work"
 COORDINATOR, DEAD = "coordinator", "dead"
 EVENTS = "events"
 """The store publishes to the fanout exchange that has this queue's name."""
-WORKING = "plaquemap.working"
-"""A direct exchange. A sample's digest leads to the lock of each task that is writing to it."""
+DOORS = "plaquemap.doors"
+"""A direct exchange that leads to locks. A task's door is its sample, and a knock interrupts it."""
 
 CRASH_LIMIT = 20
 """How often a task may be cut off by a crash or a lost connection, and be delivered again."""
@@ -27,7 +27,7 @@ def queue_name(route: str) -> str:
 
 def declare(channel: "Channel") -> None:
     channel.exchange_declare(WORK, "direct", durable=True)
-    channel.exchange_declare(WORKING, "direct", durable=True)
+    channel.exchange_declare(DOORS, "direct", durable=True)
     for route in (*SERVICES, COORDINATOR, DEAD):
         limited = {"x-delivery-limit": CRASH_LIMIT, "x-dead-letter-routing-key": DEAD}
         _quorum(channel, queue_name(route), limited | _ONWARD if route in SERVICES else {})

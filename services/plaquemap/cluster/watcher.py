@@ -33,9 +33,10 @@ class Watcher:
         events: list[Delivery] = []
         while not self._life.stopping:
             try:
-                if listing.due or (events and gathering.due):
-                    with (listing if listing.due else gathering).doing():
-                        self._look(None if listing.due else self._keys(events))
+                chime = listing if listing.due or not events else gathering
+                if chime.due:
+                    with chime.doing():
+                        self._look(None if chime is listing else self._keys(events))
                     bus.acknowledge(events)
                     events = []
                     self._life.recovered()

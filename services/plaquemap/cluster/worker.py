@@ -65,7 +65,7 @@ class Worker:
             return
         # The lock of a worker that died can outlast the return of its message by a moment.
         if_locked = Outcome("postponed" if delivery.redelivered or work.postponements else "spare")
-        with bus.lock(work.id, work.sample) as lock:
+        with bus.lock(work.id, door=work.sample) as lock:
             outcome = self._try(work, lock) if lock else if_locked
         self._report(work, outcome)
         if self._life.stopping or outcome.kind == "outage":
@@ -101,7 +101,7 @@ class Worker:
         try:
             while not wait([future], timeout=1).done:
                 self._life.beat()
-                if lock.interrupted():
+                if lock.heard_knock():
                     return Outcome("postponed")
         finally:
             if not future.done():
