@@ -11,7 +11,7 @@ from plaquemap.segmentation.normalisation import CELL
 from plaquemap.training.examples import SIDE, Example, make_example
 
 _CROPS = [(64, 64, 64), (48, 64, 80), (80, 80, 80), (96, 96, 96), (32, 80, 80), (16, 96, 96)]
-_CROP_SHARES = [0.15, 0.15, 0.2, 0.35, 0.1, 0.05]
+_CROP_SHARES = [0.25, 0.2, 0.2, 0.2, 0.09, 0.06]
 """Thin crops teach thin samples, and whole scenes teach deep context."""
 
 

@@ -75,4 +75,4 @@ def _weights(labels: np.ndarray, bright: np.ndarray) -> np.ndarray:
     by_label = np.clip(60 / np.sqrt(np.bincount(labels.ravel()) + 1), 2, 10).astype(np.uint8)
     by_label[0] = 0
     near = ndimage.maximum_filter(by_label[labels], 5)
-    return np.where(near, near, np.where(bright, np.uint8(6), np.uint8(2)))
+    return np.where(near, near, np.where(bright, np.uint8(4), np.uint8(2)))

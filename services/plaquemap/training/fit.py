@@ -15,7 +15,7 @@ from plaquemap.training.network import PlaqueNet
 
 _FIRST_SCENES = 48
 _MATRIX_RATE, _OTHER_RATE = 4e-3, 3e-3
-_GATE_WEIGHT, _MISSED_CELL_COST = 2.0, 6.0
+_GATE_WEIGHT, _MISSED_CELL_COST = 4.0, 6.0
 """A cell that the gate misses is lost, while one too many only costs time."""
 _GATE_MARGIN = 1.0
 """The head also learns from cells that the gate only just rejects."""
@@ -36,7 +36,7 @@ class Schedule:
     def for_this_machine(cls) -> "Schedule":
         if torch.cuda.is_available():
             return cls("cuda", steps=30_000, batch_voxels=3e7, pool=10_000, steps_per_scene=2)
-        return cls("cpu", steps=36_000, batch_voxels=1.6e6, pool=600, steps_per_scene=8)
+        return cls("cpu", steps=30_000, batch_voxels=1.6e6, pool=600, steps_per_scene=8)
 
 
 def fit(
