@@ -3,8 +3,12 @@ BIN := .venv/bin
 PEERS := .venv-peers/bin
 TORCH := torch==2.13.0
 DATA ?= ../shared/data
+SEED ?= 0
+BUILDER ?= docker
+SERVICES := coordinator ingest preprocess detect postprocess register stats
 
-.PHONY: demo test test-cluster stack bench bench-speed bench-accuracy bench-registration model
+.PHONY: demo test test-cluster test-images images stack bench bench-speed bench-accuracy bench-registration model
+.PHONY: chaos proto bench-cluster
 
 demo: .venv/base-installed
 	$(BIN)/plaquemap demo demo-out
@@ -14,10 +18,27 @@ test: .venv/dev-installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	OMP_NUM_THREADS=1 $(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile --ignore tests/cluster
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile --ignore tests/cluster \
+		--ignore tests/images
 
 test-cluster: .venv/dev-installed
 	OMP_NUM_THREADS=1 $(BIN)/pytest tests/cluster
+
+images:
+	for service in $(SERVICES); do \
+		$(BUILDER) build $(BUILD_FLAGS) --file docker/Dockerfile --build-arg SERVICE=$$service \
+			--tag plaquemap-$$service . || exit; \
+	done
+
+test-images: BUILDER := buildah
+test-images: images .venv/dev-installed
+	$(BIN)/pytest tests/images
+
+chaos: .venv/dev-installed
+	OMP_NUM_THREADS=1 $(BIN)/python -m tests.cluster.chaos --faults 200 --seed $(SEED)
+
+proto: .venv/dev-installed
+	$(BIN)/python -m proto.generate
 
 stack: .venv/dev-installed
 	$(BIN)/python -m stack stack-out
@@ -34,6 +55,10 @@ bench-accuracy: .venv/dev-installed
 
 bench-registration: .venv/dev-installed .venv-peers/installed
 	$(BIN)/python -m benchmarks.registration --peers $(PEERS)/python --data $(DATA)
+
+bench-cluster: .venv/dev-installed
+	$(BIN)/python -m benchmarks.cluster
+	$(BIN)/python -m benchmarks.bookkeeping
 
 model: .venv/dev-installed
 	$(BIN)/python -m plaquemap.training model-out \

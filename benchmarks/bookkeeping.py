@@ -13,7 +13,9 @@ from collections import deque
 from contextlib import ExitStack
 from pathlib import Path
 
+import numpy as np
 import psutil
+import tifffile
 
 import plaquemap
 from plaquemap.cluster.attempt import Outcome, attempt
@@ -125,8 +127,9 @@ def cpu_seconds(parts):
 
 
 def _pass_through(site, blocks):
-    for name, text in {"image.tif": "never read", "sample.yaml": "image: image.tif"}.items():
-        (site.folder / name).write_text(text)
+    tifffile.imwrite(site.folder / "image.tif", np.zeros(_BLOCK, np.uint16))
+    (site.folder / "sample.yaml").write_text("image: image.tif\nvoxel_size: [4, 4, 4]")
+    for name in "image.tif", "sample.yaml":
         site.minio.upload(site.folder / name, INBOX, f"{blocks}/{name}")
     wait_for_result(str(blocks))
 

@@ -41,6 +41,11 @@ def test_new_fields_are_ignored_and_a_new_version_is_refused():
         Work.model_validate_json(json.dumps(fields | {"version": 2}))
 
 
+def test_work_that_goes_astray_is_not_taken_for_its_report():
+    with pytest.raises(ValidationError, match="kind"):
+        Finished.model_validate_json(WORK.model_dump_json())
+
+
 @given(st.text())
 def test_an_event_gives_the_keys_of_its_own_bucket(key):
     records = [

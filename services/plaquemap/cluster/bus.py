@@ -54,7 +54,7 @@ class Bus:
         self._consumers: list[str] = []
         self._delays: dict[float, str] = {}
         self._answered = threading.Condition()
-        self._published, self._returned = 0, 0
+        self._published, self._last_knock, self._returned = 0, 0, 0
         self._unconfirmed: set[int] = set()
         self._trouble = ""
 
@@ -155,7 +155,7 @@ class Bus:
 
     def knock(self, door: str) -> bool:
         """Whether any lock with this door is held."""
-        returned = self._returned
+        returned, self._last_knock = self._returned, self._published + 1
         self._send(topology.DOORS, digest(door.encode()), b"", urgent=False)
         self.confirm()
         return self._returned == returned
@@ -175,9 +175,10 @@ class Bus:
     def _on_confirm(self, frame: Any) -> None:
         answer, last = frame.method, frame.method.delivery_tag
         with self._answered:
-            if isinstance(answer, pika.spec.Basic.Nack):
-                self._trouble = "the broker refused a message"
             covered = {n for n in self._unconfirmed if n <= last} if answer.multiple else {last}
+            # A knock is refused by a lock that is just going, which still counts as held.
+            if isinstance(answer, pika.spec.Basic.Nack) and covered - {self._last_knock}:
+                self._trouble = "the broker refused a message"
             self._unconfirmed -= covered
             self._answered.notify()
 

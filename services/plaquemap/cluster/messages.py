@@ -53,6 +53,7 @@ class Ticket(BaseModel):
 class Work(Ticket):
     """Asks a service for one piece of work, which is safe to ask for twice."""
 
+    kind: Literal["work"] = "work"
     urgent: bool = False
     """Whether it is published with a high priority."""
     failures: int = Field(default=0, ge=0)
@@ -72,6 +73,8 @@ class Work(Ticket):
 
 class Finished(Ticket):
     """Tells the coordinator that a piece of work's output and receipt are stored."""
+
+    kind: Literal["finished"] = "finished"
 
 
 class _Object(BaseModel):

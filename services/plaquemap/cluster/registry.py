@@ -162,7 +162,7 @@ class Registry:
             return model.model_validate_json(self._store.read(key))
         except FileNotFoundError:
             return None
-        except ValidationError:
+        except (ValidationError, InputError):
             _log.warning("A damaged record is taken as absent", extra={"key": key})
             return None
 
