@@ -17,7 +17,7 @@ def background_of(image, tissue=None):
 
 
 def in_deviations(image, tissue=None):
-    cells = normalisation.normalise(image, WHOLE, WHOLE, background_of(image, tissue))
+    cells = normalisation.normalise(image, WHOLE, background_of(image, tissue))
     return normalisation.decode(normalisation.unfold(cells))
 
 
@@ -28,12 +28,11 @@ def test_gain_and_offset_cancel():
     assert np.abs(np.arcsinh(changed) - np.arcsinh(plain)).max() < 1.01 * normalisation.CODE_STEP
 
 
-@pytest.mark.parametrize("corner", [(0, 0, 0), (8, 4, 12)])
-def test_the_codes_are_the_asinh_of_the_mirrored_image(corner):
+def test_the_codes_are_the_asinh_of_the_mirrored_image():
     image = np.sinh(np.random.default_rng(2).uniform(-2.9, 9.7, (11, 21, 30))).astype(np.float32)
     unit = normalisation.Background(*np.arange(2, dtype=np.float32).reshape(2, 1, 1, 1))
-    window = Box(corner, (32, 32, 32))
-    codes = normalisation.unfold(normalisation.normalise(image, Box.of(image.shape), window, unit))
+    window = Box.of((32, 32, 32))
+    codes = normalisation.unfold(normalisation.normalise(image, window, unit))
     expected = np.pad(image, (0, 32), "symmetric")[window.slices]
     error = np.arcsinh(normalisation.decode(codes)) - np.arcsinh(expected)
     assert np.abs(error).max() < 0.6 * normalisation.CODE_STEP
@@ -64,6 +63,6 @@ def test_the_surround_does_not_brighten_the_rim():
 def test_a_voxel_is_normalised_alike_in_any_window():
     image = NOISE * np.linspace(1, 3, SHAPE[2], dtype=np.float32)
     background, box = background_of(image), Box((16, 48, 8), (80, 112, 152))
-    whole = normalisation.normalise(image, WHOLE, WHOLE, background)
-    part = normalisation.normalise(image[box.slices], box, box, background)
+    whole = normalisation.normalise(image, WHOLE, background)
+    part = normalisation.normalise(image[box.slices], box, background)
     assert np.array_equal(part, whole[box.coarsened(4).slices])

@@ -1,5 +1,7 @@
 """The `plaquemap` command: parse, call the function of the same name, print its summary."""
 
+import atexit
+import gc
 import io
 import logging
 import sys
@@ -15,6 +17,7 @@ USER_MISTAKE, INTERRUPTED = 2, 130
 def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # Not every terminal can show µ.
+    atexit.register(gc.freeze)  # Spares the exit a walk through everything that was imported.
     arguments = vars(build_parser().parse_args(argv))
     function = arguments.pop("function")
     # The readers raise for whatever matters; these libraries' remarks would bury that message.

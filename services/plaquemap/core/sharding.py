@@ -12,6 +12,7 @@ from plaquemap.core.sample import Channel
 
 _SLAB_BYTES = 2**28
 _DECODED_VOXELS = 2**26
+_SMALLEST_READING_VOXELS = 2**25
 
 
 def reading_shape(source: Channel, target_grid: Grid, shard: Shape) -> Shape:
@@ -25,7 +26,10 @@ def reading_shape(source: Channel, target_grid: Grid, shard: Shape) -> Shape:
         layer = math.prod(shape) // shape[source.slow_axis]
         if layer * unit[source.slow_axis] <= _DECODED_VOXELS:
             break
-    return shape
+    # Each box opens its planes anew, which a small one does not repay.
+    across = 1 if source.slow_axis == 0 else 0
+    boxes = max(1, _SMALLEST_READING_VOXELS // math.prod(shape))
+    return triple(side * boxes if axis == across else side for axis, side in enumerate(shape))
 
 
 def cut_shards(

@@ -1,5 +1,6 @@
 """The one lattice of tiles that the network sees in a sample. Blocks only group its tiles."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -7,7 +8,8 @@ from plaquemap.core.geometry import Box, Shape, ceil_div, round_up, triple
 
 _STRIDE = 16
 _HALO = 8
-_LONGEST_TILE = 192
+_LONGEST_TILE, _LONGEST_OF_MANY = 192, 256
+"""Long tiles overlap less, but a small sample needs enough of them to share among workers."""
 _BLOCK_VOXELS = 2**25
 
 
@@ -21,7 +23,9 @@ class Tiling:
 
     @classmethod
     def of(cls, shape: Shape) -> "Tiling":
-        cores, windows = zip(*map(_cheapest_cut, round_up(shape, (_STRIDE,) * 3)), strict=True)
+        longest = _LONGEST_OF_MANY if math.prod(shape) > 2 * _BLOCK_VOXELS else _LONGEST_TILE
+        cuts = (_cheapest_cut(length, longest) for length in round_up(shape, (_STRIDE,) * 3))
+        cores, windows = zip(*cuts, strict=True)
         return cls(shape, triple(cores), triple(windows))
 
     @property
@@ -44,17 +48,19 @@ class Tiling:
     def block_shape(self, wanted: Shape | None) -> Shape:
         """A whole number of tiles: at least `wanted`, or else a size that suits memory."""
         if wanted is None:
-            side = int((_BLOCK_VOXELS / self.core[0]) ** 0.5)
-            wanted = (1, side - self.core[1] // 2, side - self.core[2] // 2)
+            # Rows are stored together, so a block grows along x first.
+            tiles = max(1, round(_BLOCK_VOXELS / math.prod(self.core)))
+            along_x = min(tiles, self.counts[2])
+            wanted = (1, tiles // along_x * self.core[1], along_x * self.core[2])
         return round_up(map(min, wanted, self.shape), self.core)
 
 
-def _cheapest_cut(length: int) -> tuple[int, int]:
+def _cheapest_cut(length: int, longest: int) -> tuple[int, int]:
     """The core and window along one axis that give the network the fewest voxels."""
-    if length <= _LONGEST_TILE:
+    if length <= longest:
         return length, length
     cuts = []
-    for core in range(_STRIDE, _LONGEST_TILE, _STRIDE):
+    for core in range(_STRIDE, longest, _STRIDE):
         window = core + 2 * _HALO
         cuts.append((-(-length // core) * window, core, window))
     return min(cuts)[1:]

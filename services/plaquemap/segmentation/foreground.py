@@ -42,9 +42,11 @@ def find_foreground(
     span = Box(
         triple(map(min, zip(*(window.start for window in windows), strict=True))),
         triple(map(max, zip(*(window.stop for window in windows), strict=True))),
-    ).clipped(Box.of(tiling.shape))
-    image = read(span)
-    tiles = (normalise(image, span, window, background) for window in windows)
+    )
+    image = read(span.clipped(Box.of(tiling.shape)))
+    # All at once, because memory gives long rows far faster than a tile's short ones.
+    folded = normalise(image, span, background)
+    tiles = (folded[window.relative_to(span).coarsened(CELL).slices].copy() for window in windows)
     found = []
     for core, window, marks in zip(cores, windows, mark(tiles), strict=True):
         cells = np.transpose(np.unravel_index(marks.index, window.coarsened(CELL).shape))

@@ -11,7 +11,7 @@ import numba
 import numpy as np
 from scipy import ndimage
 
-from plaquemap.core.geometry import Box, Shape, triple
+from plaquemap.core.geometry import Box, triple
 
 PATCH = 32
 CELL = 4
@@ -54,16 +54,16 @@ def settle_background(raw: Background, tissue_share: np.ndarray, least: float) -
     return Background(level, np.maximum(noise, floor))
 
 
-def normalise(image: np.ndarray, held: Box, window: Box, background: Background) -> np.ndarray:
-    """Normalise a window, whose corners lie on the lattice of cells, from an image of box `held`.
+def normalise(image: np.ndarray, box: Box, background: Background) -> np.ndarray:
+    """Normalise the voxels of `box`, whose corners lie on the lattice of cells.
 
-    Where the window passes the image's far faces, the image is mirrored. The result is folded as
-    the network takes it: (z, y, x) of cells, then a cell's 64 voxels.
+    An image that ends short of the box is mirrored. The result is folded as the network takes it:
+    (z, y, x) of cells, then a cell's 64 voxels.
     """
-    cells, corner = window.coarsened(CELL), window.relative_to(held).start
+    cells = box.coarsened(CELL)
     level, noise = (_at_cells(values, cells) for values in (background.level, background.noise))
     folded = np.empty((*cells.shape, CELL**3), np.uint8)
-    _standardise(np.ascontiguousarray(image), corner, level, 1 / noise, _code_table(), folded)
+    _standardise(np.ascontiguousarray(image), level, 1 / noise, _code_table(), folded)
     return folded
 
 
@@ -157,35 +157,27 @@ def _measure_cells(
 
 @numba.njit(cache=True)
 def _standardise(
-    image: np.ndarray,
-    corner: Shape,
-    level: np.ndarray,
-    scale: np.ndarray,
-    table: np.ndarray,
-    folded: np.ndarray,
+    image: np.ndarray, level: np.ndarray, scale: np.ndarray, table: np.ndarray, folded: np.ndarray
 ) -> None:
     width = level.shape[2] * CELL
     offsets, gains = np.empty(width, np.float32), np.empty(width, np.float32)
     values, codes = np.empty(width, np.float32), np.empty(width, np.uint8)
+    bits = values.view(np.uint32)
     # The four codes of a cell's row are moved as one word.
-    bits, words, folded_words = (
-        values.view(np.uint32),
-        codes.view(np.uint32),
-        folded.view(np.uint32),
-    )
-    held = min(width, image.shape[2] - corner[2])
+    words, folded_words = codes.view(np.uint32), folded.view(np.uint32)
+    held = min(width, image.shape[2])
     for z, y in np.ndindex(level.shape[0], level.shape[1]):
         for x in range(width):
             offsets[x], gains[x] = level[z, y, x // CELL], scale[z, y, x // CELL]
         for line in range(CELL * CELL):
-            plane = _mirrored(corner[0] + z * CELL + line // CELL, image.shape[0])
-            row = image[plane, _mirrored(corner[1] + y * CELL + line % CELL, image.shape[1])]
-            inside = row[corner[2] :]
+            plane = _mirrored(z * CELL + line // CELL, image.shape[0])
+            row = _mirrored(y * CELL + line % CELL, image.shape[1])
             for x in range(held):
-                values[x] = (np.float32(inside[x]) - offsets[x]) * gains[x]
+                values[x] = image[plane, row, x]
             for x in range(held, width):
-                beyond = np.float32(row[_mirrored(corner[2] + x, len(row))])
-                values[x] = (beyond - offsets[x]) * gains[x]
+                values[x] = image[plane, row, _mirrored(x, image.shape[2])]
+            for x in range(width):
+                values[x] = (values[x] - offsets[x]) * gains[x]
             for x in range(width):
                 codes[x] = table[np.uint32(bits[x] >> 16)]
             for x in range(len(words)):

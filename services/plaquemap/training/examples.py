@@ -63,7 +63,7 @@ def make_example(rng: np.random.Generator, backgrounds: list[np.ndarray]) -> Exa
 def _in_deviations(image: np.ndarray, tissue: np.ndarray) -> np.ndarray:
     raw = normalisation.measure_patches(image)
     background = normalisation.settle_background(raw, coarsen(tissue, normalisation.PATCH), 0.3)
-    cells = normalisation.normalise(image, Box.of(_SCENE), Box.of(_SCENE), background)
+    cells = normalisation.normalise(image, Box.of(_SCENE), background)
     return normalisation.decode(normalisation.unfold(cells))
 
 
