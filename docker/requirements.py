@@ -17,7 +17,7 @@ _PACKAGES = {
     "detect": "numba openvino scipy tensorstore tritonclient",
     "postprocess": "numba scipy tensorstore",
     "register": f"{_READERS} itk-elastix pillow simpleitk",
-    "stats": f"{_READERS} connected-components-3d edt jinja2 pandas pillow pyarrow",
+    "stats": f"{_READERS} connected-components-3d edt jinja2 numba pandas pillow pyarrow",
 }
 
 

@@ -54,7 +54,7 @@ def _run(folder: Path) -> None:
         site = started.enter_context(Site(folder, rabbitmq, triton=True))
         processes: list[Process] = [rabbitmq, *site.servers, site.follow_models()]
         processes += site.serve_all().values()
-        prometheus = started.enter_context(Prometheus(site, interval_s=5))
+        prometheus = started.enter_context(Prometheus(site, interval="5s"))
         variables = _write_variables(site)
         welcome = _WELCOME.format(variables=variables, prometheus=prometheus.url, folder=folder)
         print(welcome, flush=True)

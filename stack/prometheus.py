@@ -16,11 +16,11 @@ MONITORING = COMPONENTS / "monitoring"
 class Prometheus(Process):
     """Scrapes the site's servers, and the services that it has at this moment."""
 
-    def __init__(self, site: Site, interval_s: int) -> None:
+    def __init__(self, site: Site, interval: str) -> None:
         folder, address = site.folder / "prometheus", f"{HOST}:{free_port()}"
         self.url = f"http://{address}"
         folder.mkdir(exist_ok=True)
-        (folder / "scraping.yaml").write_text(yaml.safe_dump(_settings(site, interval_s)))
+        (folder / "scraping.yaml").write_text(yaml.safe_dump(_settings(site, interval)))
         command = [
             str(prometheus_programs() / "prometheus"),
             f"--config.file={folder / 'scraping.yaml'}",
@@ -38,7 +38,7 @@ class Prometheus(Process):
         return json.loads(fetch(url))["data"]
 
 
-def _settings(site: Site, interval_s: int) -> dict[str, Any]:
+def _settings(site: Site, interval: str) -> dict[str, Any]:
     targets = {
         "plaquemap": [service.address for service in site.services],
         "triton": [f"{HOST}:{site.triton.metrics_port}"] if site.triton else [],
@@ -46,7 +46,7 @@ def _settings(site: Site, interval_s: int) -> dict[str, Any]:
         "minio": [site.minio.address],
     }
     settings: dict[str, Any] = yaml.safe_load((MONITORING / "scraping.yaml").read_text())
-    settings["global"] = dict.fromkeys(settings["global"], f"{interval_s}s")
+    settings["global"] = dict.fromkeys(settings["global"], interval)
     settings["rule_files"] = [str(MONITORING / name) for name in settings["rule_files"]]
     for job in settings["scrape_configs"]:
         job.pop("dns_sd_configs", None)

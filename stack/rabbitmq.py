@@ -33,9 +33,9 @@ class RabbitMQ(Process):
             [binaries / "epmd", "-address", HOST, "-port", mapper_port], folder / "epmd.log"
         )
 
-    def new_url(self, virtual_host: str | None = None) -> str:
-        """The address of a virtual host: by default a new one, with no queues yet."""
-        name = virtual_host or secrets.token_hex(6)
+    def new_url(self) -> str:
+        """The address of a new virtual host, which has no queues yet."""
+        name = secrets.token_hex(6)
         self.manage(f"vhosts/{name}", "PUT", {})
         everything = dict.fromkeys(("configure", "write", "read"), ".*")
         self.manage(f"permissions/{name}/{_USER}", "PUT", everything)
