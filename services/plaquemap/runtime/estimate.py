@@ -13,10 +13,10 @@ from plaquemap.core.settings import Settings
 from plaquemap.runtime.job import define_job
 
 _WORKER_BYTES = 1.5e9
-_VOXELS_WORTH_A_WORKER = 3e7
+_VOXELS_WORTH_A_WORKER = 6e7
 # Round figures for a current processor, with the whole image taken as tissue.
-_SECONDS_PER_RAW_VOXEL, _SECONDS_PER_WORKING_VOXEL = 3e-9, 5e-8
-_START_SECONDS, _REGISTRATION_SECONDS = 4.0, 30.0
+_SECONDS_PER_RAW_VOXEL, _SECONDS_PER_WORKING_VOXEL = 3e-9, 2.5e-8
+_START_SECONDS, _REGISTRATION_SECONDS = 3.0, 30.0
 _PYRAMID_BYTES_PER_BYTE, _LABEL_BYTES_PER_VOXEL = 0.9, 0.5
 
 

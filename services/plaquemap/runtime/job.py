@@ -9,6 +9,7 @@ from plaquemap.core.messages import Job
 from plaquemap.core.sample import Sample
 from plaquemap.core.settings import Settings
 from plaquemap.core.tiling import Tiling
+from plaquemap.formats.images.units import spell_um
 from plaquemap.formats.layout import SHARD
 from plaquemap.formats.model_folder import load_model
 
@@ -51,17 +52,17 @@ def _checked_atlas(settings: Settings) -> str | None:
 
 
 def _notes(raw: Grid, working: Grid) -> list[str]:
-    voxel = " × ".join(f"{size:g}" for size in raw.voxel_um)
+    voxel = spell_um(raw.voxel_um)
     if not resolves_plaques(raw):
         used = working.voxel_um[0]
         return [
-            f"Voxels of {voxel} µm are too coarse to show plaques. The detector works at "
+            f"Voxels of {voxel} are too coarse to show plaques. The detector works at "
             f"{used:g} µm, so it marks bright spots of {2.5 * used:g} µm and more: do not report "
             "them as plaques. Region volumes are not affected."
         ]
     if max(raw.voxel_um) > _COARSE_AXIS_UM:
         return [
-            f"Voxels of {voxel} µm are coarser along one axis than any that the detector was "
+            f"Voxels of {voxel} are coarser along one axis than any that the detector was "
             "trained on. Small plaques will be missed, and volumes may be too large."
         ]
     return []

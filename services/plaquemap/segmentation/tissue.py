@@ -1,7 +1,7 @@
 """Telling tissue from what surrounds it, on an overview.
 
 Only differences of brightness are used, so a camera's gain and offset do not matter. An image is
-all tissue unless it shows a surround: a dark, even plateau that reaches its border.
+all tissue unless it shows a surround: a dark, even plateau without deposits.
 """
 
 import math

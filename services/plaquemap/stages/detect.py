@@ -9,6 +9,7 @@ from plaquemap.core.messages import Job, Task
 from plaquemap.formats import layout
 from plaquemap.formats.model_folder import load_model
 from plaquemap.formats.pyramid import Pyramid
+from plaquemap.formats.surveys import read_survey
 from plaquemap.segmentation.foreground import find_foreground
 from plaquemap.segmentation.fragments import find_fragments
 from plaquemap.segmentation.normalisation import CELL, Background
@@ -27,7 +28,7 @@ def use_triton(address: str | None) -> None:
 def detect_block(task: Task, store: Store) -> str:
     """Returns the name of the runtime, for the receipt."""
     job, block, tiling = task.job, task.region, task.job.tiling
-    survey = _survey(store, f"{task.scratch}/survey.npz")
+    survey = _survey(store, task.scratch)
     image = Pyramid(store, layout.IMAGE, layout.channel_of(task.marker, list(job.sample.markers)))
     cores = [core for core in tiling.cores(block) if survey["wanted"][tiling.place(core)]]
     background = Background(survey["level"], survey["noise"])
@@ -47,8 +48,8 @@ def detect_block(task: Task, store: Store) -> str:
 
 
 @functools.lru_cache(maxsize=1)
-def _survey(store: Store, key: str) -> dict[str, np.ndarray]:
-    return store.read_arrays(key)
+def _survey(store: Store, folder: str) -> dict[str, np.ndarray]:
+    return read_survey(store, folder)
 
 
 def _runtime(job: Job) -> AbstractContextManager[Runtime]:

@@ -11,6 +11,7 @@ from plaquemap.core.sharding import cut_shards, to_dtype
 from plaquemap.formats import layout
 from plaquemap.formats.images.channels import confirm_unchanged, open_channel
 from plaquemap.formats.pyramid import Pyramid, create_image, list_labels
+from plaquemap.formats.surveys import write_survey
 from plaquemap.segmentation.normalisation import PATCH, measure_patches
 from plaquemap.store.base import Store
 
@@ -89,7 +90,7 @@ def _gather(task: Task, store: Store, grid: Grid, factors: dict[str, int]) -> No
         for name, factor in factors.items():
             start = part["start"] // factor
             whole[name][Box(triple(start), triple(start + part[name].shape)).slices] = part[name]
-    store.write_arrays(f"{task.folder}/survey.npz", whole)
+    write_survey(store, task.folder, whole)
 
 
 def _pyramid(task: Task, store: Store) -> Pyramid:

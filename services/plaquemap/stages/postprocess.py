@@ -8,6 +8,7 @@ from plaquemap.core.messages import Task
 from plaquemap.formats import layout
 from plaquemap.formats.model_folder import load_model
 from plaquemap.formats.pyramid import Pyramid, create_labels
+from plaquemap.formats.surveys import read_tissue
 from plaquemap.measurement.sums import add_blocks, sum_block
 from plaquemap.segmentation.labels import halve, paint
 from plaquemap.segmentation.merging import BlockPlan, Merger, assign_ids
@@ -17,7 +18,7 @@ from plaquemap.store.base import Store
 
 def merge(task: Task, store: Store) -> None:
     job, blocks = task.job, task.job.blocks
-    tissue = store.read_arrays(f"{task.inputs['tissue']}/tissue.npz")["tissue"]
+    tissue = read_tissue(store, task.inputs["tissue"])
 
     in_tissue = functools.partial(near_tissue, tissue, job.overview_factor)
     tables = (store.read_arrays(task.part("pieces", block)) for block in blocks)

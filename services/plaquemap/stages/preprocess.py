@@ -4,24 +4,31 @@ import numpy as np
 
 from plaquemap.core.messages import Task
 from plaquemap.core.resampling import coarsen
+from plaquemap.formats.surveys import (
+    read_overview,
+    read_survey,
+    read_tissue,
+    write_survey,
+    write_tissue,
+)
 from plaquemap.segmentation import normalisation
 from plaquemap.segmentation.tissue import find_tissue, tiles_with_tissue
 from plaquemap.store.base import Store
 
 
 def outline_tissue(task: Task, store: Store) -> None:
-    image = store.read_arrays(f"{task.inputs['anatomy']}/survey.npz", "overview")["overview"]
+    image = read_overview(store, task.inputs["anatomy"])
     if task.job.settings.tissue == "all":
         tissue = np.ones(image.shape, bool)
     else:
         tissue = find_tissue(image, task.job.overview.voxel_um)
-    store.write_arrays(f"{task.folder}/tissue.npz", {"tissue": tissue})
+    write_tissue(store, task.folder, tissue)
 
 
 def survey(task: Task, store: Store) -> None:
     job = task.job
-    tissue = store.read_arrays(f"{task.inputs['tissue']}/tissue.npz")["tissue"]
-    raw = store.read_arrays(f"{task.inputs['image']}/survey.npz")
+    tissue = read_tissue(store, task.inputs["tissue"])
+    raw = read_survey(store, task.inputs["image"])
     whole_numbers = np.dtype(job.dtype).kind != "f"
     background = normalisation.settle_background(
         normalisation.Background(raw["level"], raw["noise"]),
@@ -29,4 +36,4 @@ def survey(task: Task, store: Store) -> None:
         normalisation.least_noise(raw["noise"], raw["overview"], whole_numbers),
     )
     wanted = tiles_with_tissue(tissue, job.overview, job.overview_factor, job.tiling)
-    store.write_arrays(f"{task.scratch}/survey.npz", vars(background) | {"wanted": wanted})
+    write_survey(store, task.scratch, vars(background) | {"wanted": wanted})

@@ -11,6 +11,7 @@ from plaquemap.formats import layout
 from plaquemap.formats import registration_folder as folder
 from plaquemap.formats.atlases import load_atlas
 from plaquemap.formats.registration_folder import Space, Spaces
+from plaquemap.formats.surveys import read_overview, read_tissue
 from plaquemap.registration.atlas import register_to_atlas
 from plaquemap.registration.brain import brightness_bands
 from plaquemap.registration.fit import register_images
@@ -22,8 +23,8 @@ from plaquemap.store.base import Store
 def register_sample(task: Task, store: Store) -> None:
     job, orientation = task.job, task.job.sample.orientation
     assert job.settings.atlas
-    overview = store.read_arrays(f"{task.inputs['anatomy']}/survey.npz", "overview")["overview"]
-    tissue = store.read_arrays(f"{task.inputs['tissue']}/tissue.npz")["tissue"]
+    overview = read_overview(store, task.inputs["anatomy"])
+    tissue = read_tissue(store, task.inputs["tissue"])
     image = Volume(overview, job.overview, orientation)
     atlas = load_atlas(job.settings.atlas, job.atlas_fingerprint)
     marker = next(iter(job.sample.markers.values()))

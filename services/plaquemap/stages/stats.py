@@ -7,8 +7,10 @@ import numpy as np
 from plaquemap.core.geometry import Box, Volume
 from plaquemap.core.messages import Job, Task
 from plaquemap.formats import layout
+from plaquemap.formats.images.units import spell_um
 from plaquemap.formats.pyramid import Pyramid
 from plaquemap.formats.results import write_quantities
+from plaquemap.formats.surveys import read_overview, read_tissue
 from plaquemap.measurement.objects import imaged_tissue, measure_objects
 from plaquemap.measurement.quantify import quantify
 from plaquemap.report.page import render_report
@@ -24,18 +26,18 @@ def quantify_sample(task: Task, store: Store) -> str:
         )
         for name in markers
     ]
-    mask = store.read_arrays(f"{task.inputs['tissue']}/tissue.npz")["tissue"]
+    mask = read_tissue(store, task.inputs["tissue"])
     share = imaged_tissue(mask, findings, job.grid, job.overview_factor)
     tissue = Volume(share, job.overview, job.sample.orientation)
     atlas = carried = overlay = None
     if job.settings.atlas:
         # Slow to import, and not needed without an atlas.
         from plaquemap.formats.atlases import load_atlas
-        from plaquemap.formats.registration_folder import read_carried_atlas
+        from plaquemap.formats.registration_folder import OVERLAY, read_carried_atlas
 
         atlas = load_atlas(job.settings.atlas, job.atlas_fingerprint)
         carried = read_carried_atlas(store, layout.REGISTRATION)
-        overlay = store.read(f"{layout.REGISTRATION}/overlay.png")
+        overlay = store.read(f"{layout.REGISTRATION}/{OVERLAY}")
     quantities = quantify(findings, tissue, atlas, carried, job.settings.exclude_regions)
     write_quantities(store, quantities)
     del findings, tissue, share, atlas, carried
@@ -46,7 +48,7 @@ def quantify_sample(task: Task, store: Store) -> str:
     def read_crop(marker: str, box: Box) -> tuple[np.ndarray, np.ndarray]:
         return images[marker].read(box), labels[marker].read(box)
 
-    overview = store.read_arrays(f"{task.inputs['image']}/survey.npz", "overview")["overview"]
+    overview = read_overview(store, task.inputs["image"])
     page = render_report(
         title=job.sample.markers[markers[0]].path.name,
         quantities=quantities,
@@ -68,7 +70,7 @@ def _facts(job: Job, tissue: np.ndarray) -> dict[str, str]:
     raw = job.sample.grid
     return {
         "Image": " × ".join(f"{n:,}" for n in raw.shape) + " voxels (z, y, x)",
-        "Voxel size": " × ".join(f"{size:g}" for size in raw.voxel_um) + " µm",
+        "Voxel size": spell_um(raw.voxel_um),
         "Detected at": f"{job.grid.voxel_um[0]:g} µm",
         "Tissue": f"{tissue.mean():.0%} of the image",
         "Orientation": job.sample.orientation or "not given",
