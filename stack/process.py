@@ -3,13 +3,12 @@
 import contextlib
 import itertools
 import os
-import random
 import signal
 import socket
 import subprocess
 import time
 import urllib.request
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Self
 
@@ -17,16 +16,31 @@ import psutil
 
 HOST = "127.0.0.1"
 # Below the ports of outgoing connections, one of which could take a server's while it is down.
-_PORTS = itertools.cycle(random.SystemRandom().sample(range(20_000, 32_000), 12_000))
+_PORT_BLOCKS = range(20_000, 32_000, 500)
 _WITHOUT_PROXY = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
-def free_port() -> int:
-    while True:
-        port = next(_PORTS)
-        with socket.socket() as probe, contextlib.suppress(OSError):
-            probe.bind((HOST, port))
-            return port
+def _free_ports() -> Iterator[int]:
+    """From a block that other launchers keep out of, because its first port is held here."""
+    for first in _PORT_BLOCKS:
+        with socket.socket() as claim:
+            if _binds(claim, first):
+                for port in itertools.cycle(range(first + 1, first + _PORT_BLOCKS.step)):
+                    with socket.socket() as probe:
+                        free = _binds(probe, port)
+                    if free:
+                        yield port
+
+
+def _binds(candidate: socket.socket, port: int) -> bool:
+    try:
+        candidate.bind((HOST, port))
+    except OSError:
+        return False
+    return True
+
+
+free_port = _free_ports().__next__
 
 
 def fetch(request: str | urllib.request.Request) -> bytes:

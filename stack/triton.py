@@ -34,11 +34,7 @@ class Triton(Process):
             *(f"--{name}-address={HOST}" for name in ports),
             *(f"--{name}-port={port}" for name, port in ports.items()),
         ]
-        environment = {
-            "LD_LIBRARY_PATH": sysconfig.get_config_var("LIBDIR"),
-            # Triton would take a model's __pycache__ for a change, and load it again.
-            "PYTHONDONTWRITEBYTECODE": "1",
-        }
+        environment = {"LD_LIBRARY_PATH": sysconfig.get_config_var("LIBDIR")}
         super().__init__(command, folder / "triton.log", environment)
         # The backend finds its packages through the first python on the PATH.
         self.environment["PATH"] = f"{prefix / 'bin'}:{self.environment['PATH']}"

@@ -147,6 +147,7 @@ def test_a_model_written_later_is_served_under_its_own_hash_only(triton, tmp_pat
             results.append(marked(runtime, 3))
         assert results[-1] == marked(start_openvino(model.network, TILE, True), 3)
     assert results[0] != results[1]
+    assert triton.log.read_text().count(f'"loading: {served_name(other.sha256, True)}') == 1
 
 
 def test_a_damaged_network_is_the_samples_fault_and_harms_no_other(triton, tmp_path):

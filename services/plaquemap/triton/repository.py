@@ -80,6 +80,8 @@ class Repository:
         files = {"config.pbtxt": config.encode(), "1/model.onnx": model.network}
         if self.backend == "python":
             files["1/model.py"] = Path(__file__).with_name("backend.py").read_bytes()
+            # Blocks the folder of that name, which Triton would take for a change, and reload.
+            files["1/__pycache__"] = b""
         return files
 
 
