@@ -1,0 +1,165 @@
+"""One sample through the chain as it is deployed: Triton, Prometheus, and each image's packages."""
+
+import json
+import math
+import re
+import time
+import venv
+from collections import namedtuple
+from importlib.metadata import distribution
+
+import pytest
+import yaml
+from packaging.requirements import Requirement
+
+from docker.requirements import requirements
+from plaquemap.formats.model_folder import load_model
+from plaquemap.triton.repository import served_name
+from stack.process import wait_until
+from stack.programs import site_packages
+from stack.prometheus import MONITORING, Prometheus
+from stack.site import SERVICES, Site
+from tests.cluster import samples
+
+PANELS = json.loads((MONITORING / "dashboard.json").read_text())["panels"]
+QUERIES = {
+    f"{panel['title']} {target['refId']}": target for panel in PANELS for target in panel["targets"]
+}
+ZERO_IF_ALL_IS_WELL = "Failed and skipped", "Paused"
+Deployed = namedtuple("Deployed", "site prometheus brain start end")
+
+
+def with_dependencies(lines, extras=()):
+    for requirement in map(Requirement, lines):
+        marker = requirement.marker
+        if not marker or any(marker.evaluate({"extra": extra}) for extra in ("", *extras)):
+            package = distribution(requirement.name)
+            yield package
+            yield from with_dependencies(package.requires or [], requirement.extras)
+
+
+def plaquemap_of_image(service, folder):
+    """An environment that links to just those of our packages that the image installs."""
+    venv.create(folder, symlinks=True)
+    packages = {package.name: package for package in with_dependencies(requirements(service))}
+    for package in distribution("plaquemap"), *packages.values():
+        for name in {file.parts[0] for file in package.files} - {"..", "__pycache__"}:
+            link = site_packages(folder) / name
+            if not link.exists():
+                link.symlink_to(package.locate_file(name))
+    return str(folder / "bin/python"), "-m", "plaquemap"
+
+
+@pytest.fixture(scope="module")
+def deployed(_rabbitmq, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("deployed")
+    with (
+        Site(folder / "site", _rabbitmq.start(), triton=True) as site,
+        pytest.MonkeyPatch.context() as patch,
+    ):
+        for name, value in site.variables.items():
+            patch.setenv(name, value)
+        grant_only_documented_rights(site)
+        images = {name: plaquemap_of_image(name, folder / name) for name in SERVICES}
+        for name, program in images.items():
+            site.serve(name, wait=False, program=program)
+        brain = samples.simulated_brain(folder / "brain")
+        for service in site.services:
+            service.start()
+        with Prometheus(site, interval="500ms") as prometheus:
+            await_scrapes(prometheus, site)
+            started = time.time()
+            drop_with_own_model(brain, site)
+            # Detect waits for the model, so even the quickest run is seen in the middle.
+            await_series(prometheus, 'rabbitmq_detailed_queue_messages{queue=~".*detect"} > 0')
+            await_series(prometheus, "plaquemap_sample_progress_ratio > 0")
+            site.follow_models(images["detect"])
+            samples.wait_for("mouse", "done", seconds=400)
+            await_scrapes(prometheus, site)
+            yield Deployed(site, prometheus, brain, started, time.time())
+
+
+def grant_only_documented_rights(site):
+    host = site.variables["PLAQUEMAP_BUS_URL"].rpartition("/")[2]
+    rights = dict.fromkeys(("configure", "write", "read"), r"^plaquemap\.")
+    site.rabbitmq.manage(f"permissions/{host}/plaquemap", "PUT", rights)
+
+
+def drop_with_own_model(brain, site):
+    """The default network under another card, which Triton has not seen."""
+    model = load_model("default")
+    card = model.card.model_copy(update={"trained_on": "Something else"})
+    (brain.folder / "own").mkdir()
+    (brain.folder / "own/model.json").write_text(card.model_dump_json())
+    (brain.folder / "own/network.onnx").write_bytes(model.network)
+    settings = brain.folder / "sample.yaml"
+    settings.write_text(yaml.safe_dump(yaml.safe_load(settings.read_text()) | {"model": "./own"}))
+    brain.drop(site, "mouse")
+
+
+def await_scrapes(prometheus, site):
+    fresh, targets = f"up == 1 and timestamp(up) > {time.time() + 1}", len(site.services) + 3
+    await_series(prometheus, f"count({fresh}) == {targets}")
+
+
+def await_series(prometheus, query):
+    wait_until(lambda: prometheus.ask("query", query=query)["result"], query)
+
+
+def test_a_samples_own_model_is_in_triton_while_it_runs(deployed):
+    site, brain = deployed.site, deployed.brain
+    for table in "objects.csv", "regions.csv":
+        assert samples.read(site, f"mouse/{table}") == (brain.expected / table).read_bytes()
+    record = json.loads(samples.read(site, "mouse/run.json"))
+    assert record["model_sha256"] == load_model(brain.folder / "own").sha256
+    assert [name.split(",")[0] for name in record["runtimes"]["plaque"]] == ["Triton"]
+    query = "count by (model) (max_over_time(nv_inference_count[1h]) > 0)"
+    (used,) = deployed.prometheus.ask("query", query=query)["result"]
+    assert used["metric"]["model"] == served_name(record["model_sha256"], exact=False)
+    wait_until(lambda: len(list(site.triton.repository.iterdir())) == 2, "its removal")
+
+
+@pytest.mark.parametrize("name", QUERIES)
+def test_every_query_of_the_dashboard_has_data(deployed, name):
+    _, prometheus, _, start, end = deployed
+    query = QUERIES[name]["expr"].replace("$__rate_interval", "10s").replace("$__range", "1h")
+    if QUERIES[name].get("instant"):
+        start = end
+    found = prometheus.ask("query_range", query=query, start=start, end=end, step=1)["result"]
+    values = [float(value) for series in found for _, value in series["values"]]
+    assert any(map(math.isfinite, values))
+    assert any(value > 0 for value in values) or name.startswith(ZERO_IF_ALL_IS_WELL)
+    for label in re.findall(r"{{(\w+)}}", QUERIES[name]["legendFormat"]):
+        assert all(label in series["metric"] for series in found)
+
+
+def test_each_pass_counts_every_voxel_once(deployed):
+    site, prometheus, *_ = deployed
+    record = json.loads(samples.read(site, "mouse/run.json"))
+    for action in "ingest.copy_box", "detect.detect_block", "postprocess.label_block":
+        query = f'plaquemap_voxels_total{{action="{action}"}}'
+        (series,) = prometheus.ask("query", query=query)["result"]
+        assert float(series["value"][1]) == math.prod(record["working_grid"]["shape"])
+
+
+def test_the_alerts_watch_series_that_exist_and_none_is_raised(deployed):
+    prometheus = deployed.prometheus
+    (group,) = yaml.safe_load((MONITORING / "alerts.yaml").read_text())["groups"]
+    for rule in group["rules"]:
+        selectors = re.findall(r"\b(?:up|(?:plaquemap|rabbitmq|minio)_\w+)(?:{.*?})?", rule["expr"])
+        assert selectors
+        for selector in selectors:
+            assert prometheus.ask("query", query=selector)["result"], selector
+    # Whether this machine's disk is nearly full is no fault of the run.
+    query = 'ALERTS{alertname!="StoreNearlyFull"}'
+    assert prometheus.ask("query", query=query)["result"] == []
+
+
+def test_logs_are_json_and_hold_no_password(deployed):
+    site, *_ = deployed
+    bus_password = site.variables["PLAQUEMAP_BUS_URL"].split(":")[2].partition("@")[0]
+    for service in site.services:
+        log = service.log.read_text()
+        assert {json.loads(line)["service"] for line in log.splitlines()} == {service.name}
+        assert bus_password not in log
+        assert site.service_keys["AWS_SECRET_ACCESS_KEY"] not in log
