@@ -123,7 +123,10 @@ def _plain_errors(address: str) -> Iterator[None]:
         yield
     except InferenceServerException as error:
         if error.status() in _GONE:
-            raise OutageError(f"Triton at {address} failed ({error.message():.300}).") from error
+            raise OutageError(
+                f"Triton at {address} failed ({error.message():.300}). Check that it is up, and "
+                "that this is its gRPC port."
+            ) from error
         if error.status() == "StatusCode.UNIMPLEMENTED":
             raise InputError(error.message()) from error
         raise
