@@ -24,7 +24,8 @@ from plaquemap.triton.repository import served_name
 IN_FLIGHT = 3
 _REQUEST_BYTES, _MOST_TILES = 2**24, 8
 _ANSWER_S, _INFERENCE_S = 10, 600
-_GONE = {f"StatusCode.{code}" for code in ("UNAVAILABLE", "DEADLINE_EXCEEDED", "CANCELLED")}
+# What was there a moment ago is NOT_FOUND after a restart. A model that stays away is reported.
+_GONE = "UNAVAILABLE", "DEADLINE_EXCEEDED", "CANCELLED", "NOT_FOUND"
 
 
 @contextmanager
@@ -122,11 +123,12 @@ def _plain_errors(address: str) -> Iterator[None]:
     try:
         yield
     except InferenceServerException as error:
-        if error.status() in _GONE:
+        code = str(error.status()).removeprefix("StatusCode.")
+        if code in _GONE:
             raise OutageError(
                 f"Triton at {address} failed ({error.message():.300}). Check that it is up, and "
                 "that this is its gRPC port."
             ) from error
-        if error.status() == "StatusCode.UNIMPLEMENTED":
+        if code == "UNIMPLEMENTED":  # How our Python backend refuses a damaged network.
             raise InputError(error.message()) from error
         raise
