@@ -100,7 +100,8 @@ def main():
     ):
         os.environ.update(site.variables)
         processes = site.serve_all() | {"RabbitMQ": rabbitmq, "MinIO": site.minio}
-        processes |= {"Triton": site.triton} if site.triton else {}
+        if site.triton:
+            processes |= {"Triton": site.triton, "triton-models": site.follow_models()}
         parts = {part: [process] for part, process in processes.items()}
         project({title: compare(site, parts, Path(name), title) for title in IMAGES})
 

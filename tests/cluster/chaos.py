@@ -53,6 +53,7 @@ class Chaos:
         self._poison = set()
         for name in _WITH_A_REPLICA:
             site.serve(name, wait=False)
+        site.follow_models()
         site.serve_all()
         self._double_every_message()
 
@@ -65,7 +66,7 @@ class Chaos:
             process = getattr(self.site, target)
         elif target == "coordinator":
             self._wait_for_work(self._workers())
-            process = max(self._replicas(target), key=_took_over_at)
+            process = max(self._replicas(target), key=_took_over_at).start()
         else:
             process = self._wait_for_work(self._replicas(target))
         if kind == "crash":
@@ -74,8 +75,8 @@ class Chaos:
             process.kill()
         else:
             assert process.stop() == 0 or target in SERVERS
-        time.sleep(self._chance.uniform(0, 4) if target in SERVERS else 0)
-        return process.start()
+        time.sleep(self._chance.uniform(0, 3) if target in SERVERS else 0)
+        return process.start(wait=target in SERVERS)
 
     def check(self):
         """Let every sample finish, and the late copies arrive, and then look at all again."""
@@ -112,12 +113,12 @@ class Chaos:
 
     def _wait_for_work(self, services):
         """One of them that is in the middle of a task or, after a few seconds, any."""
-        for _ in range(40):
-            if busy := [each for each in services if samples.metric(each, "plaquemap_busy")]:
+        for _ in range(30):
+            if busy := list(filter(_is_busy, services)):
                 time.sleep(self._chance.uniform(0, 0.1))
                 return busy[0]
             time.sleep(0.1)
-        return services[0]
+        return services[0].start()
 
     def _double_every_message(self):
         """A second queue takes each message too, and at once passes it on to the first."""
@@ -155,9 +156,13 @@ class Chaos:
         with samples.channel(self.site) as channel:
             names = map(topology.queue_name, (*_ROUTES, topology.DEAD))
             depths = [channel.queue_declare(n, passive=True).method.message_count for n in names]
-        return not any(depths) and not any(
-            samples.metric(service, "plaquemap_busy") for service in self._workers()
-        )
+        return not any(depths) and not any(map(_is_busy, self._workers()))
+
+
+def _is_busy(service):
+    with contextlib.suppress(OSError):  # It is still starting.
+        return samples.metric(service, "plaquemap_busy")
+    return False
 
 
 def _took_over_at(service):
@@ -178,7 +183,7 @@ def main():
     folder = Path(tempfile.mkdtemp(prefix="plaquemap-chaos-"))
     print(f"Seed {options.seed}. The logs are in {folder}, which is removed if all goes well.")
     small = [samples.simulated(folder / f"small{seed}", seed, samples.WIDE) for seed in range(3)]
-    specimens = itertools.cycle([samples.simulated_brain(folder / "brain"), *small * 3])
+    specimens = itertools.cycle([samples.simulated_brain(folder / "brain"), *small * 2])
     faults = random.Random(options.seed).choices(FAULTS, k=options.faults)
     with (
         RabbitMQ(folder / "rabbitmq") as rabbitmq,

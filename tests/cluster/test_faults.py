@@ -13,13 +13,12 @@ def test_kills_restarts_copies_and_poison_change_no_result(rabbitmq, tmp_path, m
     small = samples.simulated(tmp_path / "small", seed=0, shape=samples.WIDE)
     faults = [*KILLS, *(("restart", server) for server in SERVERS), ("poison", "")]
     random.Random(0).shuffle(faults)
-    with Site(tmp_path / "site", rabbitmq, triton=False, variables=VARIABLES) as site:
+    with Site(tmp_path / "site", rabbitmq, triton=True, variables=VARIABLES) as site:
         for name, value in site.variables.items():
             monkeypatch.setenv(name, value)
         chaos = Chaos(site, itertools.chain([brain], itertools.repeat(small)), seed=0)
         for fault in faults:
-            if fault[1] != "triton":
-                chaos.strike(*fault)
+            chaos.strike(*fault)
         chaos.check()
     outcomes = chaos.outcomes()
     assert outcomes["outage"] > 0

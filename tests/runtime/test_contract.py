@@ -72,6 +72,7 @@ def variables(monkeypatch):
         ({"retry_seconds": "nan"}, "PLAQUEMAP_RETRY_SECONDS"),
         ({"results": "/data/results"}, "PLAQUEMAP_RESULTS.*s3://BUCKET"),
         ({"metrics_address": "9100"}, "HOST:PORT"),
+        ({"triton_url": "http://triton:8001"}, "PLAQUEMAP_TRITON_URL.*HOST:PORT"),
         ({"inbox": "s3://lab", "results": "s3://lab/results/"}, "overlap"),
     ],
 )

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, SecretStr, ValidationError
@@ -18,12 +19,13 @@ def _bucket(location: str) -> str:
 
 
 def _address(address: str) -> str:
-    host, _, port = address.rpartition(":")
-    if not (host and port.isascii() and port.isdigit() and int(port) < 2**16):
-        raise ValueError("give HOST:PORT")
+    found = re.fullmatch(r"([\w.-]+|\[[0-9a-fA-F:]+\]):([0-9]{1,5})", address)
+    if not found or int(found[2]) >= 2**16:
+        raise ValueError("give HOST:PORT, with no scheme or path")
     return address
 
 
+_Address = Annotated[str, AfterValidator(_address)]
 _Bucket = Annotated[str, AfterValidator(_bucket)]
 
 
@@ -34,9 +36,9 @@ class Config(BaseModel):
     """amqp://USER:PASSWORD@HOST:PORT/VHOST"""
     inbox: _Bucket | None = None
     results: _Bucket | None = None
-    triton_url: str | None = None
+    triton_url: _Address | None = None
     """Without it, the detect service runs the model itself."""
-    metrics_address: Annotated[str, AfterValidator(_address)] = "127.0.0.1:9100"
+    metrics_address: _Address = "127.0.0.1:9100"
     window: int = Field(64, ge=1, le=10_000)
     """How many tasks of one sample are queued or running in one service."""
     samples_at_once: int = Field(4, ge=1)
