@@ -8,7 +8,8 @@ import sys
 import tomllib
 from pathlib import Path
 
-_EVERY_SERVICE = "filelock loky minio numpy pika prometheus-client pydantic threadpoolctl"
+# loky cannot kill a task without psutil.
+_EVERY_SERVICE = "filelock loky minio numpy pika prometheus-client psutil pydantic threadpoolctl"
 _READERS = "beautifulsoup4 defusedxml imagecodecs natsort nibabel scipy tensorstore tifffile"
 _PACKAGES = {
     "coordinator": "",

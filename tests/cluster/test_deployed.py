@@ -1,5 +1,6 @@
 """One sample through the chain as it is deployed: Triton, Prometheus, and each image's packages."""
 
+import functools
 import json
 import math
 import re
@@ -39,7 +40,10 @@ def with_dependencies(lines, extras=()):
 
 
 def plaquemap_of_image(service, folder):
-    """An environment that links to just those of our packages that the image installs."""
+    """An environment that links to just those of our packages that the image installs.
+
+    Nor does it have this machine's programs.
+    """
     venv.create(folder, symlinks=True)
     packages = {package.name: package for package in with_dependencies(requirements(service))}
     for package in distribution("plaquemap"), *packages.values():
@@ -47,7 +51,7 @@ def plaquemap_of_image(service, folder):
             link = site_packages(folder) / name
             if not link.exists():
                 link.symlink_to(package.locate_file(name))
-    return str(folder / "bin/python"), "-m", "plaquemap"
+    return "env", f"PATH={folder}/bin", "python", "-m", "plaquemap"
 
 
 @pytest.fixture(scope="module")
@@ -134,31 +138,32 @@ def test_every_query_of_the_dashboard_has_data(deployed, name):
 
 
 def test_each_pass_counts_every_voxel_once(deployed):
-    site, prometheus, *_ = deployed
+    site, prometheus, *_, end = deployed
     record = json.loads(samples.read(site, "mouse/run.json"))
     for action in "ingest.copy_box", "detect.detect_block", "postprocess.label_block":
         query = f'plaquemap_voxels_total{{action="{action}"}}'
-        (series,) = prometheus.ask("query", query=query)["result"]
+        (series,) = prometheus.ask("query", query=query, time=end)["result"]
         assert float(series["value"][1]) == math.prod(record["working_grid"]["shape"])
 
 
 def test_the_alerts_watch_series_that_exist_and_none_is_raised(deployed):
-    prometheus = deployed.prometheus
+    ask = functools.partial(deployed.prometheus.ask, "query", time=deployed.end)
     (group,) = yaml.safe_load((MONITORING / "alerts.yaml").read_text())["groups"]
     for rule in group["rules"]:
         selectors = re.findall(r"\b(?:up|(?:plaquemap|rabbitmq|minio)_\w+)(?:{.*?})?", rule["expr"])
         assert selectors
         for selector in selectors:
-            assert prometheus.ask("query", query=selector)["result"], selector
+            assert ask(query=selector)["result"], selector
     # Whether this machine's disk is nearly full is no fault of the run.
     query = 'ALERTS{alertname!="StoreNearlyFull"}'
-    assert prometheus.ask("query", query=query)["result"] == []
+    assert ask(query=query)["result"] == []
 
 
-def test_logs_are_json_and_hold_no_password(deployed):
+def test_services_stop_cleanly_and_have_logged_json_without_passwords(deployed):
     site, *_ = deployed
     bus_password = site.variables["PLAQUEMAP_BUS_URL"].split(":")[2].partition("@")[0]
     for service in site.services:
+        assert service.stop() == 0
         log = service.log.read_text()
         assert {json.loads(line)["service"] for line in log.splitlines()} == {service.name}
         assert bus_password not in log

@@ -2,6 +2,8 @@
 
 import functools
 import importlib
+import itertools
+import os
 import signal
 import subprocess
 import sys
@@ -112,6 +114,14 @@ def test_tiles_go_in_batches_and_only_so_far_ahead(triton):
     assert requests() <= before + 11  # The request for the runtime's name may be counted late.
 
 
+def test_filling_the_last_batch_as_for_a_gpu_changes_no_result(triton):
+    with InferenceServerClient(triton.address) as connection:
+        model = client._Model(connection, served_name(MODEL.sha256, True), TILE)
+        expected = marked(model, 35)
+        model._in_python = False
+        assert marked(model, 35) == expected
+
+
 def test_a_killed_clients_memory_is_freed_by_the_next(triton):
     script = f"""
 import itertools, os, numpy
@@ -123,6 +133,7 @@ with triton_runtime({triton.address!r}, {MODEL.sha256!r}, {TILE}, False) as runt
     assert subprocess.run([sys.executable, "-c", script]).returncode == -signal.SIGKILL
     (left,) = regions(triton)
     with triton_runtime(triton.address, MODEL.sha256, TILE, False) as runtime:
+        marked(runtime, 1)  # Once this is answered, Triton is done with the killed one's requests.
         marked(runtime, 1)
     assert not regions(triton)
     assert not (memory.FOLDER / left).exists()
@@ -165,12 +176,13 @@ def test_a_damaged_network_is_the_samples_fault_and_harms_no_other(triton, tmp_p
     )
 
 
-def test_a_triton_that_dies_or_is_down_is_an_outage_and_no_more(triton):
-    def until_killed():
-        yield from tiles(30)
+@pytest.mark.parametrize("ending", [signal.SIGKILL, signal.SIGTERM])
+def test_a_triton_that_ends_or_is_down_is_an_outage_and_no_more(triton, ending):
+    def until_ended():
+        yield from tiles(35)
         held.extend(regions(triton))
-        triton.kill()
-        yield from tiles(30)
+        os.kill(triton.pid, ending)
+        yield from itertools.cycle(tiles(35))
 
     held = []
     for _ in "while it works", "while it is down":
@@ -178,7 +190,8 @@ def test_a_triton_that_dies_or_is_down_is_an_outage_and_no_more(triton):
             pytest.raises(OutageError, match="Triton"),
             triton_runtime(triton.address, MODEL.sha256, TILE, False) as runtime,
         ):
-            list(runtime.mark(until_killed()))
+            list(runtime.mark(until_ended()))
+        triton.kill()
     triton.start()
     with triton_runtime(triton.address, MODEL.sha256, TILE, False) as runtime:
         assert marked(runtime, 3) == marked(start_openvino(MODEL.network, TILE, False), 3)
