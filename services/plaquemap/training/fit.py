@@ -14,7 +14,7 @@ from plaquemap.training.examples import Example
 from plaquemap.training.network import PlaqueNet
 
 _FIRST_SCENES = 48
-_MATRIX_RATE, _OTHER_RATE = 4e-3, 3e-3
+_MATRIX_RATE, _OTHER_RATE = 1.2e-2, 2e-3
 _GATE_WEIGHT, _MISSED_CELL_COST = 4.0, 6.0
 """A cell that the gate misses is lost, while one too many only costs time."""
 _GATE_MARGIN = 1.0
@@ -36,7 +36,7 @@ class Schedule:
     def for_this_machine(cls) -> "Schedule":
         if torch.cuda.is_available():
             return cls("cuda", steps=30_000, batch_voxels=3e7, pool=10_000, steps_per_scene=2)
-        return cls("cpu", steps=30_000, batch_voxels=1.6e6, pool=600, steps_per_scene=8)
+        return cls("cpu", steps=25_000, batch_voxels=1.6e6, pool=600, steps_per_scene=8)
 
 
 def fit(
@@ -100,9 +100,8 @@ class _Optimiser:
         self.kernels = [p for p in network.parameters() if p.ndim > 1]
         self.matrices = [nn.Parameter(kernel.data.flatten(1)) for kernel in self.kernels]
         self.parts = [
-            torch.optim.Muon(
-                self.matrices, _MATRIX_RATE, weight_decay=0.02, adjust_lr_fn="match_rms_adamw"
-            ),
+            # Nothing normalises the features, so the decay must keep each layer's gain near 1.
+            torch.optim.Muon(self.matrices, _MATRIX_RATE, weight_decay=0.03),
             torch.optim.AdamW(
                 [p for p in network.parameters() if p.ndim == 1], _OTHER_RATE, weight_decay=0
             ),

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import conv3d, interpolate, relu
+from torch.nn.functional import conv3d, interpolate
 
 from plaquemap.segmentation.normalisation import CELL, CODE_STEP, ZERO_CODE
 
@@ -18,10 +18,12 @@ _SELF_AND_FACES = [13, 4, 10, 12, 14, 16, 22]
 """Among the 27 cells of a neighbourhood."""
 _RANGE = 60
 """In codes: the head tells voxels apart down to a twentieth of the brightest one nearby."""
+_activate = nn.LeakyReLU(0.05)
+"""With plain ReLUs, the coarse branch dies early in training."""
 
 
 class _Residual(nn.Conv3d):
-    """relu(x + conv(x)), with the sum made in the kernel, where it costs nothing once exported."""
+    """x + conv(x), activated, with the sum made in the kernel, where it is free once exported."""
 
     identity: Tensor
 
@@ -30,7 +32,7 @@ class _Residual(nn.Conv3d):
         self.register_buffer("identity", nn.init.dirac_(torch.empty_like(self.weight)), False)
 
     def forward(self, features: Tensor) -> Tensor:
-        return relu(conv3d(features, self.weight + self.identity, self.bias, padding=1))
+        return _activate(conv3d(features, self.weight + self.identity, self.bias, padding=1))
 
 
 class PlaqueNet(nn.Module):
@@ -41,10 +43,10 @@ class PlaqueNet(nn.Module):
         self.stem = nn.Linear(_VOXELS, fine)
         self.fine = _Residual(fine)
         self.to_middle = nn.Sequential(
-            nn.Conv3d(fine, middle, 2, stride=2), nn.ReLU(), _Residual(middle)
+            nn.Conv3d(fine, middle, 2, stride=2), _activate, _Residual(middle)
         )
         self.to_coarse = nn.Sequential(
-            nn.Conv3d(middle, coarse, 2, stride=2), nn.ReLU(), _Residual(coarse), _Residual(coarse)
+            nn.Conv3d(middle, coarse, 2, stride=2), _activate, _Residual(coarse), _Residual(coarse)
         )
         self.from_coarse = nn.Conv3d(coarse, middle, 1)
         self.middle = _Residual(middle)
@@ -70,11 +72,11 @@ class PlaqueNet(nn.Module):
 
     def survey(self, cells: Tensor) -> tuple[Tensor, Tensor]:
         """A row of features for every cell, and the logit that it holds deposit."""
-        fine = self.fine(relu(self.stem(_values(cells))).permute(0, 4, 1, 2, 3))
+        fine = self.fine(_activate(self.stem(_values(cells))).permute(0, 4, 1, 2, 3))
         middle = self.to_middle(fine)
         coarse = self.to_coarse(middle)
         middle = self.middle(middle + interpolate(self.from_coarse(coarse), scale_factor=2.0))
-        fine = relu(fine + interpolate(self.from_middle(middle), scale_factor=2.0))
+        fine = _activate(fine + interpolate(self.from_middle(middle), scale_factor=2.0))
         return fine.permute(0, 2, 3, 4, 1).flatten(0, 3), self.gate(fine).flatten()
 
     def outline(self, cells: Tensor, features: Tensor, index: Tensor) -> Tensor:
@@ -84,13 +86,13 @@ class PlaqueNet(nn.Module):
         peak = brightest.amax(1, keepdim=True)
         voxels = _rows(cells.flatten(0, 3), near[:, _SELF_AND_FACES]).float()
         voxels = _below(voxels, peak)
-        hidden = relu(
+        hidden = _activate(
             self.from_features(_rows(features, near))
             + self.from_voxels(voxels)
             + self.from_brightest(torch.cat([_below(brightest, peak), _values(peak)], 1))
         )
         for layer in self.hidden:
-            hidden = hidden + relu(layer(hidden))
+            hidden = hidden + _activate(layer(hidden))
         # A short cut from each voxel to its own logits, which frees the hidden layers for context.
         direct = self.slopes(hidden)[:, :, None] * self.smooth(voxels)[:, None]
         return self.head(hidden) + direct.flatten(1)
