@@ -52,6 +52,7 @@ bench-speed: .venv/dev-installed .venv-peers/installed
 
 bench-accuracy: .venv/dev-installed
 	$(BIN)/python -m benchmarks.accuracy --data $(DATA)
+	$(BIN)/python -m benchmarks.sides --data $(DATA)
 
 bench-registration: .venv/dev-installed .venv-peers/installed
 	$(BIN)/python -m benchmarks.registration --peers $(PEERS)/python --data $(DATA)
