@@ -9,6 +9,7 @@ from plaquemap.core.model import ModelCard
 from plaquemap.segmentation.foreground import Foreground
 from plaquemap.segmentation.fragments import find_fragments
 from plaquemap.segmentation.merging import Merger, assign_ids
+from plaquemap.segmentation.normalisation import encode
 from plaquemap.segmentation.seeds import SEED, nearest_seeds
 
 SHAPE = (24, 30, 28)
@@ -16,13 +17,14 @@ KEEP_ALL = ModelCard(least_voxels=1, least_score=0.5)
 units = st.tuples(*[st.integers(5, 30)] * 3)
 
 
-def label(mask, cores, unit, card=KEEP_ALL, score=255):
+def label(mask, cores, unit, card=KEEP_ALL, score=255, contrast=0):
     blocks, parts = list(Box.of(mask.shape).split(unit)), {}
     for block in blocks:
         inside = mask[block.slices]
         points = np.array(np.nonzero(inside), np.int32)
         scores = np.broadcast_to(score, mask.shape)[block.slices][inside].astype(np.uint8)
-        foreground = Foreground(points, scores, cores[block.slices][inside], scores)
+        codes = encode(np.broadcast_to(contrast, mask.shape)[block.slices][inside])
+        foreground = Foreground(points, scores, cores[block.slices][inside], codes, scores)
         parts[block] = points, find_fragments(foreground, block, mask.shape)
     tables = (pieces.tables for _, pieces in parts.values())
     merger = Merger(blocks, tables, card, lambda p: p[:, 0] >= 0)
@@ -95,6 +97,17 @@ def test_each_voxel_goes_to_its_clumps_seed_in_the_power_diagram(counts):
     power[clumps[:, None] != seeds["clump"]] = np.inf
     first, last = (np.searchsorted(seeds["clump"], clumps, side) for side in ("left", "right"))
     assert np.array_equal(nearest_seeds(seeds, points, first, last), power.argmin(1))
+
+
+def test_a_doubtful_object_is_kept_only_if_it_is_a_bright_streak_along_z():
+    kept, dim, lying, unlikely, short = masks = np.zeros((5, *SHAPE), bool)
+    kept[4:20, 19:22, 13:16] = dim[4:20, 2:5, 2:5] = unlikely[4:20, 8:11, 2:5] = True
+    lying[2:5, 25:28, 4:24] = short[1:6, 12:14, 20:22] = True
+    score, contrast = np.where(unlikely, 210, 240), np.full(SHAPE, 5.0)
+    contrast[18] = contrast[3] = 35
+    contrast[dim] = 5
+    mask = masks.any(axis=0)
+    assert np.array_equal(label(mask, mask, (12, 20, 14), ModelCard(), score, contrast), kept)
 
 
 def test_an_empty_sample_has_no_objects():

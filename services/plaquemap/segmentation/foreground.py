@@ -24,6 +24,8 @@ class Foreground:
     """(3, n) int32, within the block."""
     score: np.ndarray
     in_core: np.ndarray
+    contrast: np.ndarray
+    """The normalised voxel, as its code."""
     intensity: np.ndarray
 
 
@@ -37,7 +39,9 @@ def find_foreground(
 ) -> Foreground:
     """Detect in those tiles of a block whose `cores` are given."""
     if not cores:
-        return Foreground(np.empty((3, 0), "i4"), *(np.empty(0, t) for t in ("u1", "?", "f4")))
+        return Foreground(
+            np.empty((3, 0), "i4"), *(np.empty(0, t) for t in ("u1", "?", "u1", "f4"))
+        )
     windows = [tiling.window_of(core) for core in cores]
     span = Box(
         triple(map(min, zip(*(window.start for window in windows), strict=True))),
@@ -55,7 +59,7 @@ def find_foreground(
         found.append(_pack_deposit(corners, marks.logits, own.start, own.stop, block.shape))
     packed = np.concatenate(found)
     packed.sort()
-    return Foreground(*_unpack(packed, block.shape, image, block.relative_to(span).start))
+    return Foreground(*_unpack(packed, block.shape, image, folded, block.relative_to(span).start))
 
 
 @numba.njit(cache=True)
@@ -82,13 +86,17 @@ def _pack_deposit(
 
 @numba.njit(cache=True)
 def _unpack(
-    packed: np.ndarray, block: Shape, image: np.ndarray, corner: Shape
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    packed: np.ndarray, block: Shape, image: np.ndarray, folded: np.ndarray, corner: Shape
+) -> tuple[np.ndarray, ...]:
     """The columns of a Foreground. The block starts at `corner` in the image."""
     points, intensity = np.empty((3, len(packed)), np.int32), np.empty(len(packed), image.dtype)
+    contrast = np.empty(len(packed), np.uint8)
     for n in range(len(packed)):
         row, x = divmod(packed[n] >> 9, block[2])
         z, y = divmod(row, block[1])
         points[0, n], points[1, n], points[2, n] = z, y, x
-        intensity[n] = image[corner[0] + z, corner[1] + y, corner[2] + x]
-    return points, (packed & 255).astype(np.uint8), packed & 256 > 0, intensity
+        z, y, x = corner[0] + z, corner[1] + y, corner[2] + x
+        intensity[n] = image[z, y, x]
+        voxel = (z % CELL * CELL + y % CELL) * CELL + x % CELL
+        contrast[n] = folded[z // CELL, y // CELL, x // CELL, voxel]
+    return points, (packed & 255).astype(np.uint8), packed & 256 > 0, contrast, intensity

@@ -17,7 +17,9 @@ PIECE = np.dtype(
         ("count", np.int64),
         ("first", np.int64),  # The lowest flat index in the sample, which no cut can change.
         ("position_sum", np.int64, 3),
-        ("score", np.uint8),  # The highest.
+        ("square_sum", np.int64, 3),
+        ("score", np.uint8),  # The highest, as is the contrast.
+        ("contrast", np.uint8),
         ("owner", np.int64),  # The piece of mask that this piece lies in.
     ]
 )
@@ -38,10 +40,10 @@ def find_fragments(foreground: Foreground, block: Box, sample_shape: Shape) -> F
     mask = _label(points, block.shape)
     core = np.full(len(mask), -1, np.int32)
     core[in_core] = _label(np.compress(in_core, points, axis=1), block.shape)
-    tables = {}
+    tables, values = {}, (foreground.score, foreground.contrast)
     for kind, label in (("mask", mask), ("core", core)):
         table = tables[kind] = np.zeros(label.max(initial=-1) + 1, PIECE)
-        _tabulate(table, label, points, block.start, sample_shape, foreground.score, mask)
+        _tabulate(table, label, points, block.start, sample_shape, values, mask)
     for axis in range(3):
         for side, layer in (("near", 0), ("far", block.shape[axis] - 1)):
             on_face = np.flatnonzero(points[axis] == layer)
@@ -104,9 +106,10 @@ def _tabulate(
     points: np.ndarray,
     corner: Shape,
     shape: Shape,
-    score: np.ndarray,
+    values: tuple[np.ndarray, np.ndarray],
     mask: np.ndarray,
 ) -> None:
+    score, contrast = values
     for n in range(len(label)):
         if label[n] < 0:
             continue
@@ -116,5 +119,7 @@ def _tabulate(
             piece["first"], piece["owner"] = (z * shape[1] + y) * shape[2] + x, mask[n]
         piece["count"] += 1
         piece["score"] = max(piece["score"], score[n])
+        piece["contrast"] = max(piece["contrast"], contrast[n])
         for axis, position in enumerate((z, y, x)):
             piece["position_sum"][axis] += position
+            piece["square_sum"][axis] += position * position

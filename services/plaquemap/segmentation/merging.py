@@ -12,9 +12,13 @@ import numpy as np
 from plaquemap.core.geometry import Box
 from plaquemap.core.model import SCORE_STEPS, ModelCard
 from plaquemap.segmentation.fragments import PIECE, join
+from plaquemap.segmentation.normalisation import decode
 from plaquemap.segmentation.seeds import SEED, nearest_seeds, overshadowed
 
 _CORE_SHARE_OF_RADIUS = 0.5
+_STREAK_ASPECT = 1.5
+_STREAK_DEVIATION = 2.0
+"""Along z, in voxels. Anything shorter is not mistaken for a vessel."""
 
 Tables = dict[str, np.ndarray]
 
@@ -51,9 +55,7 @@ class Merger:
         table["clump"] = pieces["owner"]
         table["centre"] = pieces["position_sum"] / pieces["count"][:, None]
         table["radius"] = np.cbrt(pieces["count"] * 3 / (4 * np.pi)) / _CORE_SHARE_OF_RADIUS
-        sure = clumps["score"] >= card.least_score * SCORE_STEPS
-        credible = (clumps["count"] >= card.least_voxels) & sure
-        standing = credible[table["clump"]] & ~overshadowed(table, pieces["first"])
+        standing = _credible(clumps, card)[table["clump"]] & ~overshadowed(table, pieces["first"])
         kept = np.flatnonzero(standing & in_tissue(table["centre"]))
         table["id"][kept[np.argsort(pieces["first"][kept])]] = np.arange(1, len(kept) + 1)
 
@@ -103,13 +105,24 @@ class _Pieces:
         merged = np.zeros(self.group.max(initial=-1) + 1, PIECE)
         merged["first"] = np.iinfo(np.int64).max
         np.minimum.at(merged["first"], self.group, self.table["first"])
-        np.maximum.at(merged["score"], self.group, self.table["score"])
-        for column in ("count", "position_sum"):
+        for column in ("score", "contrast"):
+            np.maximum.at(merged[column], self.group, self.table[column])
+        for column in ("count", "position_sum", "square_sum"):
             np.add.at(merged[column], self.group, self.table[column])
         return merged
 
     def groups_in(self, block_number: int) -> np.ndarray:
         return self.group[self.offsets[block_number] : self.offsets[block_number + 1]]
+
+
+def _credible(clumps: np.ndarray, card: ModelCard) -> np.ndarray:
+    count = clumps["count"][:, None]
+    variances = clumps["square_sum"] / count - (clumps["position_sum"] / count) ** 2 + 1 / 12
+    depth, width = np.sqrt([variances[:, 0], variances[:, 1:].mean(axis=1)])
+    upright = depth >= np.maximum(_STREAK_DEVIATION, _STREAK_ASPECT * width)
+    streak = upright & (decode(clumps["contrast"]) >= card.streak_contrast)
+    least_score = np.where(streak, min(card.streak_score, card.least_score), card.least_score)
+    return (clumps["count"] >= card.least_voxels) & (clumps["score"] >= least_score * SCORE_STEPS)
 
 
 def _link_blocks(blocks: Sequence[Box], tables: Iterable[Tables]) -> list[_Pieces]:

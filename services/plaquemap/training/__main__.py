@@ -38,9 +38,11 @@ def train_from_simulation(
         network = PlaqueNet()
         if start:
             network.load_state_dict(load_file(start / WEIGHTS_FILE))
+            network.lean(-1)
         # A processor is kept busy by the network itself.
         simulators = (os.cpu_count() or 1) - 1 if schedule.device == "cuda" else 0
         fit(network, stream_examples(real, seed, simulators), schedule, seed, progress)
+        network.lean(1)
         # Stored as float16, so that both files hold the same weights and together stay small.
         weights = network.half().state_dict()
         store.delete(CARD_FILE)

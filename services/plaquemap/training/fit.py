@@ -35,7 +35,7 @@ class Schedule:
     @classmethod
     def for_this_machine(cls) -> "Schedule":
         if torch.cuda.is_available():
-            return cls("cuda", steps=30_000, batch_voxels=3e7, pool=10_000, steps_per_scene=2)
+            return cls("cuda", steps=25_000, batch_voxels=1e7, pool=1000, steps_per_scene=2)
         return cls("cpu", steps=25_000, batch_voxels=1.6e6, pool=600, steps_per_scene=8)
 
 
