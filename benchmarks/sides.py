@@ -77,8 +77,8 @@ def main():
         own_side = (left > 10 * right) & (share > 0.9)
         print(
             f"{name}: on its own side in {own_side.sum()} of {len(own_side)} orientations. "
-            f"{len(channels[0].regions)} planted; {left.min():.0f} to {left.max():.0f} found on the "
-            f"left, at most {right.max():.0f} on the right",
+            f"{len(channels[0].regions)} planted; {left.min():.0f} to {left.max():.0f} found "
+            f"on the left, at most {right.max():.0f} on the right",
             flush=True,
         )
 
