@@ -1,4 +1,5 @@
 import numpy as np
+import psutil
 import pytest
 import torch
 from safetensors.torch import load_file
@@ -53,6 +54,18 @@ def test_an_empty_tile_has_no_marks_in_either_runtime():
     ):
         (marks,) = runtime.mark([encode(np.zeros(CELLS))])
         assert (marks.index.shape, marks.logits.shape) == ((0,), (0, 128))
+
+
+def test_memory_does_not_grow_with_tiles_that_mark_different_numbers_of_cells():
+    rng = np.random.default_rng(0)
+    tiles = np.full((150, *CELLS), encode(np.zeros(1)))
+    for count, tile in enumerate(tiles, 1):
+        spots = rng.choice(tile.size // 64, count, replace=False)
+        tile.reshape(-1, 64)[spots] = encode(np.full(1, 40.0))
+    runtime, process = start_openvino(NETWORK, CELLS, exact=False), psutil.Process()
+    seen = [(len(marks.index), process.memory_info().rss) for marks in runtime.mark(tiles)]
+    assert len({count for count, _ in seen}) > 80
+    assert seen[-1][1] - seen[0][1] < 30e6
 
 
 def test_the_shipped_model_is_under_five_megabytes():

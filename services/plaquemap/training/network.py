@@ -18,6 +18,7 @@ _SELF_AND_FACES = [13, 4, 10, 12, 14, 16, 22]
 """Among the 27 cells of a neighbourhood."""
 _RANGE = 60
 """In codes: the head tells voxels apart down to a twentieth of the brightest one nearby."""
+_ROWS_STEP = 1024
 _MASK_LEAN, _GATE_LEAN = 1.0, 0.5
 _activate = nn.LeakyReLU(0.05)
 """With plain ReLUs, the coarse branch dies early in training."""
@@ -78,7 +79,10 @@ class PlaqueNet(nn.Module):
     def forward(self, cells: Tensor) -> tuple[Tensor, Tensor]:
         features, gate = self.survey(cells)
         index = torch.nonzero(gate > 0)[:, 0]
-        return index, self.outline(cells, features, index)
+        # Runtimes compile, and keep, a kernel for each number of rows, so there are only a few.
+        count = index.shape[0]
+        padded = torch.cat([index, index.new_zeros((_ROWS_STEP - count % _ROWS_STEP,))])
+        return index, self.outline(cells, features, padded)[:count]
 
     def survey(self, cells: Tensor) -> tuple[Tensor, Tensor]:
         """A row of features for every cell, and the logit that it holds deposit."""
