@@ -162,7 +162,7 @@ def _print_score(background, score, ratio):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", default="default")
-    parser.add_argument("--seed", type=int, default=5000)
+    parser.add_argument("--seed", type=int, default=8000)
     parser.add_argument("--data", type=Path, default=DATA)
     options = parser.parse_args()
     if options.data.is_dir():
