@@ -4,6 +4,7 @@ elastix is given both brains at the size of a mouse's, in mm, so one set of para
 species. It runs on one thread: with more, its sums and so its results depend on their number.
 """
 
+import threading
 from dataclasses import dataclass
 from typing import Any
 
@@ -124,7 +125,11 @@ def load_elastix() -> tuple[Any, Any, Any]:
 
     itkConfig.DefaultFactoryLoading = False
     import itk
+    from itk.support.lazy import ITKLazyLoadLock, LazyITKModule
 
+    # Its own lock is a semaphore, which Python reports as leaked when a worker is stopped.
+    LazyITKModule.set_lock(threading.RLock())
+    ITKLazyLoadLock.mp_lock = None
     itk.image_from_array(np.zeros((1, 1, 1), np.float32))  # Loads what elastix builds on.
     from itk.elxParameterObjectPython import elastixParameterObject
     from itk.itkElastixRegistrationMethodPython import itkElastixRegistrationMethodIF3IF3
