@@ -156,7 +156,9 @@ def test_the_alerts_watch_series_that_exist_and_none_is_raised(deployed):
             assert ask(query=selector)["result"], selector
     # Whether this machine's disk is nearly full is no fault of the run.
     query = 'ALERTS{alertname!="StoreNearlyFull"}'
-    assert ask(query=query)["result"] == []
+    # RabbitMQ's figures lag by seconds, so an alert may be pending just after the run.
+    wait_until(lambda: deployed.prometheus.ask("query", query=query)["result"] == [], "calm")
+    assert ask(query='ALERTS{alertstate="firing"}')["result"] == []
 
 
 def test_services_stop_cleanly_and_have_logged_json_without_passwords(deployed):
