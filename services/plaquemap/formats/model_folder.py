@@ -1,4 +1,4 @@
-"""Finding and reading a model."""
+"""Finding, reading and writing a model."""
 
 from pathlib import Path
 
@@ -6,6 +6,7 @@ from pydantic import ValidationError
 
 from plaquemap.core.errors import InputChangedError, InputError
 from plaquemap.core.model import Model, ModelCard
+from plaquemap.store.base import Store
 from plaquemap.store.inputs import InputPath, reach
 
 CARD_FILE, NETWORK_FILE, WEIGHTS_FILE = "model.json", "network.onnx", "weights.safetensors"
@@ -40,3 +41,11 @@ def load_model(name_or_path: str | Path, sha256: str | None = None) -> Model:
     if sha256 and model.sha256 != sha256:
         raise InputChangedError(f"The model {name_or_path}")
     return model
+
+
+def write_model(store: Store, model: Model, weights: bytes) -> None:
+    """In place of any earlier model. Without its card, which comes last, a folder is no model."""
+    store.delete(CARD_FILE)
+    store.write(NETWORK_FILE, model.network)
+    store.write(WEIGHTS_FILE, weights)
+    store.write(CARD_FILE, model.card.model_dump_json(indent=2, exclude_none=True).encode() + b"\n")

@@ -3,8 +3,13 @@
 import numpy as np
 
 from plaquemap.core.errors import InputError
-from plaquemap.core.geometry import Grid
-from plaquemap.core.levels import overview_level, resolves_plaques, working_grid
+from plaquemap.core.geometry import Grid, Vector
+from plaquemap.core.levels import (
+    MOST_WORKING_VOXELS,
+    overview_level,
+    resolves_plaques,
+    working_grid,
+)
 from plaquemap.core.messages import Job
 from plaquemap.core.sample import Sample
 from plaquemap.core.settings import Settings
@@ -13,16 +18,18 @@ from plaquemap.formats.images.units import spell_um
 from plaquemap.formats.layout import SHARD
 from plaquemap.formats.model_folder import load_model
 
-_COARSE_AXIS_UM = 12.0
+_COARSE_AXIS = 3.0
+"""In the model's voxels."""
 
 
 def define_job(sample: Sample, settings: Settings) -> Job:
     model = load_model(settings.model)
-    grid = working_grid(sample.grid, model.card.voxel_um)
+    grid = working_grid(sample.grid, model.card.voxel_size)
     if 2 ** overview_level(grid) > min(SHARD):
         size = " × ".join(f"{extent / 1000:.0f}" for extent in grid.extent_um)
+        most_cm3 = float(f"{MOST_WORKING_VOXELS * grid.voxel_um3 / 1e12:.2g}")
         raise InputError(
-            f"The sample is {size} mm, and more than 140 cm³ cannot be analysed at once. "
+            f"The sample is {size} mm, and more than {most_cm3:g} cm³ cannot be analysed at once. "
             "Check that --voxel-size is in µm, or run it in parts."
         )
     dtype = np.result_type(*(channel.dtype for channel in sample.markers.values()))
@@ -34,7 +41,7 @@ def define_job(sample: Sample, settings: Settings) -> Job:
         block_shape=Tiling.of(grid.shape).block_shape(settings.block_size),
         model_sha256=model.sha256,
         atlas_fingerprint=_checked_atlas(settings),
-        notes=tuple(_notes(sample.grid, grid)),
+        notes=tuple(_notes(sample.grid, grid, model.card.voxel_size)),
     )
 
 
@@ -51,16 +58,16 @@ def _checked_atlas(settings: Settings) -> str | None:
     return fingerprint
 
 
-def _notes(raw: Grid, working: Grid) -> list[str]:
+def _notes(raw: Grid, working: Grid, model_um: Vector) -> list[str]:
     voxel = spell_um(raw.voxel_um)
-    if not resolves_plaques(raw):
-        used = working.voxel_um[0]
+    if not resolves_plaques(raw, model_um):
+        used = max(working.voxel_um)
         return [
             f"Voxels of {voxel} are too coarse to show plaques. The detector works at "
             f"{used:g} µm, so it marks bright spots of {2.5 * used:g} µm and more: do not report "
             "them as plaques. Region volumes are not affected."
         ]
-    if max(raw.voxel_um) > _COARSE_AXIS_UM:
+    if max(np.divide(raw.voxel_um, model_um)) > _COARSE_AXIS:
         return [
             f"Voxels of {voxel} are coarser along one axis than any that the detector was "
             "trained on. Small plaques will be missed, and volumes may be too large."

@@ -1,0 +1,28 @@
+"""What `train` hands to a method, and what it gets back."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from plaquemap.core.labelled import LabelledBlock
+from plaquemap.core.model import Model, ModelCard
+from plaquemap.training.checkpoints import Checkpoints
+
+
+@dataclass(frozen=True)
+class Lesson:
+    training: list[LabelledBlock]
+    held_out: list[LabelledBlock]
+    steps: int | None
+    """None leaves it to the method."""
+    device: str
+    checkpoints: Checkpoints
+    validate: Callable[[Model], ModelCard]
+    """Runs a model on the held-out blocks. Gives its card with their scores, and with
+    `least_score` raised to what suits them best."""
+
+
+class Learnt(NamedTuple):
+    model: Model
+    weights: bytes
+    """Safetensors."""

@@ -1,0 +1,51 @@
+"""Labelled blocks as a network sees them in a run: on its grid, and normalised."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from plaquemap.core.geometry import Box, Grid, Vector, round_up
+from plaquemap.core.labelled import LabelledBlock
+from plaquemap.core.levels import overview_level
+from plaquemap.core.resampling import axis_weights, coarsen
+from plaquemap.segmentation import normalisation
+from plaquemap.segmentation.tissue import find_tissue
+
+
+@dataclass(frozen=True)
+class View:
+    codes: np.ndarray
+    """(z, y, x) uint8: see `segmentation.normalisation`."""
+    boxes: np.ndarray
+    """(n, 6) floats, where voxel i reaches from i to i + 1."""
+
+
+def view_of(block: LabelledBlock, voxel_um: Vector) -> View:
+    own = Grid(block.image.shape, block.voxel_um)
+    grid = own.resampled(voxel_um)
+    codes = normalised(resample(block.image, own, grid), grid, block.image.dtype.kind != "f")
+    return View(codes, block.boxes * np.tile(np.divide(block.voxel_um, voxel_um), 2))
+
+
+def resample(image: np.ndarray, grid: Grid, target: Grid) -> np.ndarray:
+    image = image.astype(np.float32)
+    for axis in range(3):
+        lines = np.moveaxis(image, axis, 0)
+        weighed = axis_weights(grid, target, axis) @ lines.reshape(len(lines), -1)
+        image = np.moveaxis(weighed.reshape(-1, *lines.shape[1:]), 0, axis)
+    return np.ascontiguousarray(image)
+
+
+def normalised(image: np.ndarray, grid: Grid, whole_numbers: bool) -> np.ndarray:
+    """The codes that the stages of a run make of a whole sample."""
+    factor = 2 ** overview_level(grid)
+    overview, raw = coarsen(image, factor), normalisation.measure_patches(image)
+    tissue = find_tissue(overview, grid.coarsened(factor).voxel_um)
+    background = normalisation.settle_background(
+        raw,
+        coarsen(tissue, normalisation.PATCH // factor),
+        normalisation.least_noise(raw.noise, overview, whole_numbers),
+    )
+    whole_cells = Box.of(round_up(grid.shape, (normalisation.CELL,) * 3))
+    codes = normalisation.unfold(normalisation.normalise(image, whole_cells, background))
+    return codes[Box.of(grid.shape).slices]
