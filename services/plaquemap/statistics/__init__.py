@@ -1,0 +1,1 @@
+"""Where groups of animals differ: burden maps, designs, permutation tests and their tables."""
