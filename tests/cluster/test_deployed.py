@@ -19,6 +19,7 @@ from plaquemap.triton.repository import served_name
 from stack.process import wait_until
 from stack.programs import site_packages
 from stack.prometheus import MONITORING, Prometheus
+from stack.rabbitmq import RabbitMQ
 from stack.site import SERVICES, Site
 from tests.cluster import samples
 
@@ -55,10 +56,12 @@ def plaquemap_of_image(service, folder):
 
 
 @pytest.fixture(scope="module")
-def deployed(_rabbitmq, tmp_path_factory):
+def deployed(tmp_path_factory):
     folder = tmp_path_factory.mktemp("deployed")
     with (
-        Site(folder / "site", _rabbitmq.start(), triton=True) as site,
+        # Prometheus sees every queue of a broker, so other tests' leftovers would raise alerts.
+        RabbitMQ(folder / "rabbitmq") as rabbitmq,
+        Site(folder / "site", rabbitmq, triton=True) as site,
         pytest.MonkeyPatch.context() as patch,
     ):
         for name, value in site.variables.items():
@@ -157,7 +160,7 @@ def test_the_alerts_watch_series_that_exist_and_none_is_raised(deployed):
     # Whether this machine's disk is nearly full is no fault of the run.
     query = 'ALERTS{alertname!="StoreNearlyFull"}'
     # RabbitMQ's figures lag by seconds, so an alert may be pending just after the run.
-    wait_until(lambda: deployed.prometheus.ask("query", query=query)["result"] == [], "calm")
+    wait_until(lambda: deployed.prometheus.ask("query", query=query)["result"] == [], "calm", 30)
     assert ask(query='ALERTS{alertstate="firing"}')["result"] == []
 
 
