@@ -1,0 +1,52 @@
+"""What later commands need to know of a run, from its run.json."""
+
+from typing import Any, Self
+
+from pydantic import BaseModel, ValidationError
+
+from plaquemap.core.errors import InputError
+from plaquemap.core.geometry import Grid
+from plaquemap.core.sample import Sample
+from plaquemap.formats import layout
+from plaquemap.formats.text import read_text
+from plaquemap.store.inputs import InputPath
+from plaquemap.store.ownership import mark_key
+
+_MAX_RECORD_BYTES = 2**24
+
+
+def is_run(folder: InputPath) -> bool:
+    """Finished or not."""
+    return (folder / layout.RUN_RECORD).is_file() or (folder / mark_key("run")).is_file()
+
+
+class FinishedRun(BaseModel):
+    format_version: int
+    settings: dict[str, Any]
+    inputs: Sample
+    working_grid: Grid
+    model_sha256: str
+
+    @classmethod
+    def read(cls, out: InputPath) -> Self:
+        path = out / layout.RUN_RECORD
+        if not path.is_file():
+            raise InputError(f"The run in {out} is not finished. Give `plaquemap run` again.")
+        try:
+            run = cls.model_validate_json(read_text(path, _MAX_RECORD_BYTES))
+        except ValidationError:
+            raise InputError(f"{path} is damaged. Give the same `plaquemap run` again.") from None
+        if run.format_version > layout.FORMAT_VERSION:
+            raise InputError(f"{out} was written by a newer plaquemap. Upgrade this one.")
+        return run
+
+    def choose(self, marker: str | None) -> str:
+        """Only a run with one marker needs none named."""
+        markers = list(self.inputs.markers)
+        if marker is None and len(markers) == 1:
+            return markers[0]
+        if marker not in markers:
+            raise InputError(
+                f"Choose one of the run's markers with --marker: {', '.join(markers)}."
+            )
+        return marker
