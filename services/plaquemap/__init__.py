@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from plaquemap.api.cancel import cancel
     from plaquemap.api.check import check
     from plaquemap.api.demo import demo
+    from plaquemap.api.evaluate import evaluate
+    from plaquemap.api.pick import pick
     from plaquemap.api.register import register
     from plaquemap.api.retry import retry
     from plaquemap.api.run import run
@@ -28,7 +30,9 @@ __all__ = [
     "cancel",
     "check",
     "demo",
+    "evaluate",
     "import_atlas",
+    "pick",
     "register",
     "retry",
     "run",

@@ -49,6 +49,8 @@ def test_a_flag_that_is_left_out_does_not_override_the_yaml():
         "submit in --name a --inbox s3://inbox --replace --planes 9 --voxel-size 5 2 2",
         "register in --out out --atlas a --voxel-size 5 2 2 --orientation asr --hemisphere left",
         "register in --out out --to t --channel 1 --to-voxel-size 5 2 2 --to-orientation asr",
+        "pick in --out o --count 3 --size 9 9 9 --editor fiji --seed 1 --marker a --model m",
+        "evaluate found true --json --marker a --voxel-size 5 2 2",
         "status",
         "status study/mouse",
         "retry study/mouse",

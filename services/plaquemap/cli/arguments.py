@@ -6,65 +6,8 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any, NoReturn
 
-_ZYX: dict[str, Any] = {"nargs": 3, "metavar": ("Z", "Y", "X")}
-_INPUT = "a TIFF stack, a folder of TIFF planes, OME-Zarr, NIfTI, or a sample.yaml"
-_OUT = "a new or empty folder"
-_OR_BUCKET = "; may be s3://BUCKET/PATH"
-_OF_AN_IMAGE = "--voxel-size", "--orientation", "--channel"
-
-_FLAGS: dict[str, dict[str, Any]] = {
-    "--voxel-size": {**_ZYX, "type": float, "help": "in µm; needed unless the file states it"},
-    "--orientation": {
-        "metavar": "CODE",
-        "help": "the sides of the brain at the first plane, top row and left column; "
-        "asr is anterior, superior, right",
-    },
-    "--channel": {"type": int, "metavar": "N", "help": "from 0; needed if there are several"},
-    "--planes": {"type": int, "metavar": "N", "help": "how many INPUT should have, as a check"},
-    "--marker": {"metavar": "NAME", "help": "what to call the stain in tables (default: plaque)"},
-    "--atlas": {"metavar": "NAME|DIR", "help": "a BrainGlobe atlas name, or an atlas folder"},
-    "--reference": {"type": Path, "metavar": "PATH", "help": "autofluorescence to register with"},
-    "--reference-channel": {
-        "type": int,
-        "metavar": "N",
-        "help": "of the reference, or of INPUT if there is no --reference",
-    },
-    "--reference-voxel-size": {**_ZYX, "type": float, "help": "in µm, if it differs from INPUT's"},
-    "--reference-planes": {"type": int, "metavar": "N", "help": "how many it should have"},
-    "--hemisphere": {
-        "metavar": "left|right|both",
-        "help": "what the sample holds (default: found by registration)",
-    },
-    "--exclude-regions": {
-        "nargs": "+",
-        "action": "extend",
-        "metavar": "REGION",
-        "help": "acronyms or names to leave out, with their subregions",
-    },
-    "--model": {"metavar": "NAME|PATH", "help": "the detector (default: the one that is shipped)"},
-    "--precision": {
-        "metavar": "fastest|fp32",
-        "help": "of the network (default: the fastest that the processor has)",
-    },
-    "--tissue": {
-        "metavar": "find|all",
-        "help": "outline the tissue (default), or take the whole image as tissue",
-    },
-    "--workers": {
-        "type": int,
-        "metavar": "N",
-        "help": "processes (default: as many as cores and memory allow)",
-    },
-    "--block-size": {
-        **_ZYX,
-        "type": int,
-        "help": "voxels per task; changes memory and speed, never the result",
-    },
-    "--full-resolution": {
-        "action": "store_true",
-        "help": "also keep the image at the input's voxel size, which can double the disk used",
-    },
-}
+from plaquemap.cli import labelling
+from plaquemap.cli.flags import FLAGS, INPUT, OF_AN_IMAGE, OR_BUCKET, OUT, add_command, add_flags
 
 
 class _Parser(argparse.ArgumentParser):
@@ -86,75 +29,65 @@ def build_parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for add in _demo, _check, _run, _register, _transform, _atlas, _submit:
         add(commands)
+    labelling.add_commands(commands)
     _cluster(commands)
     _triton_models(commands)
     return parser
 
 
-def _command(commands: Any, name: str, purpose: str, **defaults: Any) -> argparse.ArgumentParser:
-    parser = commands.add_parser(name, help=purpose, description=f"{purpose.capitalize()}.")
-    parser.set_defaults(**{"function": name} | defaults)
-    return parser
-
-
-def _add_flags(parser: Any, *flags: str) -> None:
-    for flag in flags:
-        parser.add_argument(flag, **_FLAGS[flag])
-
-
 def _demo(commands: Any) -> None:
     purpose = "simulate a small brain, measure it and score the result"
-    parser = _command(commands, "demo", purpose, progress=sys.stderr.isatty())
-    parser.add_argument("out", metavar="OUT", type=Path, help=_OUT)
-    _add_flags(parser, "--workers")
+    parser = add_command(commands, "demo", purpose, progress=sys.stderr.isatty())
+    parser.add_argument("out", metavar="OUT", type=Path, help=OUT)
+    add_flags(parser, "--workers")
 
 
 def _check(commands: Any) -> None:
     purpose = "say what was understood, draw a preview, and estimate time and disk"
-    parser = _command(commands, "check", purpose)
-    parser.add_argument("input", metavar="INPUT", help=_INPUT + _OR_BUCKET)
+    parser = add_command(commands, "check", purpose)
+    parser.add_argument("input", metavar="INPUT", help=INPUT + OR_BUCKET)
     parser.add_argument("--out", help="only to see whether its disk has room")
     parser.add_argument(
         "--preview", type=Path, metavar="PNG", help="default: plaquemap-preview.png"
     )
-    _add_flags(parser, *_FLAGS)
+    add_flags(parser, *FLAGS)
 
 
 def _run(commands: Any) -> None:
     purpose = "find every plaque and, with an atlas, give the burden per region"
-    parser = _command(commands, "run", purpose, progress=sys.stderr.isatty())
-    parser.add_argument("input", metavar="INPUT", help=_INPUT + _OR_BUCKET)
-    parser.add_argument("--out", required=True, help=f"{_OUT}, or a run to go on with{_OR_BUCKET}")
-    _add_flags(parser, *_FLAGS)
+    parser = add_command(commands, "run", purpose, progress=sys.stderr.isatty())
+    parser.add_argument("input", metavar="INPUT", help=INPUT + OR_BUCKET)
+    parser.add_argument("--out", required=True, help=f"{OUT}, or a run to go on with{OR_BUCKET}")
+    add_flags(parser, *FLAGS)
 
 
 def _submit(commands: Any) -> None:
     purpose = "check a sample and upload it to a cluster's inbox"
-    parser = _command(commands, "submit", purpose, progress=sys.stderr.isatty())
-    parser.add_argument("input", metavar="INPUT", type=Path, help=_INPUT)
+    parser = add_command(commands, "submit", purpose, progress=sys.stderr.isatty())
+    parser.add_argument("input", metavar="INPUT", type=Path, help=INPUT)
     parser.add_argument("--name", help="in the inbox and the results (default: that of INPUT)")
     parser.add_argument("--inbox", metavar="s3://BUCKET", help="default: PLAQUEMAP_INBOX")
     parser.add_argument(
         "--replace", action="store_true", help="delete other files submitted under that name"
     )
-    _add_flags(parser, *(flag for flag in _FLAGS if flag != "--workers"))
+    add_flags(parser, *(flag for flag in FLAGS if flag != "--workers"))
 
 
 def _register(commands: Any) -> None:
-    parser = _command(commands, "register", "align an image with an atlas or another image")
-    parser.add_argument("image", metavar="IMAGE", type=Path, help=_INPUT)
-    parser.add_argument("--out", type=Path, required=True, help=_OUT)
+    parser = add_command(commands, "register", "align an image with an atlas or another image")
+    parser.add_argument("image", metavar="IMAGE", type=Path, help=INPUT)
+    parser.add_argument("--out", type=Path, required=True, help=OUT)
     target = parser.add_mutually_exclusive_group(required=True)
-    _add_flags(target, "--atlas")
+    add_flags(target, "--atlas")
     target.add_argument("--to", type=Path, metavar="IMAGE", help="an image to align with")
-    _add_flags(parser, *_OF_AN_IMAGE, "--hemisphere")
+    add_flags(parser, *OF_AN_IMAGE, "--hemisphere")
     for flag in "--voxel-size", "--orientation":
         about: dict[str, Any] = {"help": "the same, for the --to image"}
-        parser.add_argument(flag.replace("--", "--to-"), **_FLAGS[flag] | about)
+        parser.add_argument(flag.replace("--", "--to-"), **FLAGS[flag] | about)
 
 
 def _transform(commands: Any) -> None:
-    parser = _command(commands, "transform", "carry an image or points through a registration")
+    parser = add_command(commands, "transform", "carry an image or points through a registration")
     parser.add_argument(
         "registration", metavar="REGISTRATION", type=Path, help="the --out of `register` or `run`"
     )
@@ -164,27 +97,27 @@ def _transform(commands: Any) -> None:
     parser.add_argument("--out", type=Path, required=True, metavar="FILE", help="the file to write")
     parser.add_argument("--labels", action="store_true", help="keep values; do not interpolate")
     parser.add_argument("--inverse", action="store_true", help="from the target to the sample")
-    _add_flags(parser, *_OF_AN_IMAGE)
+    add_flags(parser, *OF_AN_IMAGE)
 
 
 def _cluster(commands: Any) -> None:
     sample = "its path in the inbox, as `plaquemap status` shows it"
-    parser = _command(commands, "status", "say where the cluster's samples stand")
+    parser = add_command(commands, "status", "say where the cluster's samples stand")
     parser.add_argument("sample", metavar="SAMPLE", nargs="?", help=f"{sample} (default: all)")
     for name, purpose in {
         "retry": "start a sample in the cluster again, keeping finished work",
         "cancel": "stop the cluster's work on a sample",
     }.items():
-        _command(commands, name, purpose).add_argument("sample", metavar="SAMPLE", help=sample)
-    parser = _command(commands, "serve", "run one replica of one of the cluster's services")
+        add_command(commands, name, purpose).add_argument("sample", metavar="SAMPLE", help=sample)
+    parser = add_command(commands, "serve", "run one replica of one of the cluster's services")
     services = "ingest, preprocess, detect, postprocess, register, stats or coordinator"
     parser.add_argument("service", metavar="SERVICE", help=services)
 
 
 def _triton_models(commands: Any) -> None:
     purpose = "write the model repository for the cluster's inference server"
-    parser = _command(commands, "triton-models", purpose, function="triton_models")
-    parser.add_argument("models", metavar="MODEL", nargs="*", help=_FLAGS["--model"]["help"])
+    parser = add_command(commands, "triton-models", purpose, function="triton_models")
+    parser.add_argument("models", metavar="MODEL", nargs="*", help=FLAGS["--model"]["help"])
     parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="the repository")
     parser.add_argument(
         "--backend",
@@ -202,15 +135,15 @@ def _triton_models(commands: Any) -> None:
 
 
 def _atlas(commands: Any) -> None:
-    group = _command(commands, "atlas", "import an atlas")
+    group = add_command(commands, "atlas", "import an atlas")
     actions = group.add_subparsers(title="commands", metavar="COMMAND", required=True)
     purpose = "make an atlas folder from a template, its labels and their names"
-    parser = _command(actions, "import", purpose, function="import_atlas")
+    parser = add_command(actions, "import", purpose, function="import_atlas")
     for flag, meaning in {
         "--template": "the anatomical image (NIfTI or NRRD)",
         "--labels": "the region ids on the template's grid",
         "--names": "Waxholm .ilf, ITK-SNAP labels, or Allen structures as CSV or JSON",
     }.items():
         parser.add_argument(flag, type=Path, required=True, metavar="FILE", help=meaning)
-    parser.add_argument("--out", type=Path, required=True, metavar="DIR", help=_OUT)
-    _add_flags(parser, "--voxel-size", "--orientation")
+    parser.add_argument("--out", type=Path, required=True, metavar="DIR", help=OUT)
+    add_flags(parser, "--voxel-size", "--orientation")

@@ -40,13 +40,11 @@ class FinishedRun(BaseModel):
             raise InputError(f"{out} was written by a newer plaquemap. Upgrade this one.")
         return run
 
-    def choose(self, marker: str | None) -> str:
-        """Only a run with one marker needs none named."""
-        markers = list(self.inputs.markers)
-        if marker is None and len(markers) == 1:
-            return markers[0]
-        if marker not in markers:
-            raise InputError(
-                f"Choose one of the run's markers with --marker: {', '.join(markers)}."
-            )
-        return marker
+
+def choose_marker(markers: list[str], marker: str | None) -> str:
+    """Only a sample with one marker needs none named."""
+    if marker is None and len(markers) == 1:
+        return markers[0]
+    if marker is None or marker not in markers:
+        raise InputError(f"Choose one of the sample's markers with --marker: {', '.join(markers)}.")
+    return marker

@@ -144,7 +144,11 @@ def write_image(path: Path, data: np.ndarray, space: Space) -> None:
     if path.suffix.lower() not in (".tif", ".tiff"):
         write_nifti(path, Volume(data, space.grid, space.orientation), space.affine_mm)
         return
-    sizes = {f"PhysicalSize{axis}": um for axis, um in zip("ZYX", space.grid.voxel_um, strict=True)}
+    write_ome_tiff(path, data, space.grid.voxel_um)
+
+
+def write_ome_tiff(path: Path, data: np.ndarray, voxel_um: Vector) -> None:
+    sizes = {f"PhysicalSize{axis}": um for axis, um in zip("ZYX", voxel_um, strict=True)}
     # A fixed UUID, so that the same result is the same file.
     metadata = {"axes": "ZYX", "UUID": "00000000-0000-0000-0000-000000000000", **sizes}
     tifffile.imwrite(

@@ -112,6 +112,11 @@ def _share(part: float, whole: float) -> float:
 def _hd95(found: np.ndarray, true: np.ndarray, voxel_um: Vector) -> float:
     if not (found.any() and true.any()):
         return math.nan
-    ours, theirs = (np.argwhere(m & ~ndimage.binary_erosion(m)) * voxel_um for m in (found, true))
+    ours, theirs = (np.argwhere(_surface(mask)) * voxel_um for mask in (found, true))
     distances = [KDTree(theirs).query(ours)[0], KDTree(ours).query(theirs)[0]]
     return float(np.percentile(np.concatenate(distances), 95))
+
+
+def _surface(mask: np.ndarray) -> np.ndarray:
+    """In a single plane, it is the outline."""
+    return mask & ~ndimage.binary_erosion(mask.squeeze()).reshape(mask.shape)

@@ -6,7 +6,7 @@ from plaquemap.core.errors import InputError
 from plaquemap.core.geometry import Box, Volume
 from plaquemap.core.labelled import labels_on
 from plaquemap.formats import layout
-from plaquemap.formats.finished_run import FinishedRun
+from plaquemap.formats.finished_run import FinishedRun, choose_marker
 from plaquemap.formats.labelled.files import refuse_large
 from plaquemap.formats.pyramid import Pyramid
 from plaquemap.store.folder import FolderStore
@@ -14,7 +14,7 @@ from plaquemap.store.folder import FolderStore
 
 def read_run_labels(out: Path, marker: str | None = None) -> Volume:
     run = FinishedRun.read(out)
-    marker = run.choose(marker)
+    marker = choose_marker(list(run.inputs.markers), marker)
     grid, working = run.inputs.markers[marker].grid, run.working_grid
     for shape in grid.shape, working.shape:
         refuse_large(out, shape)

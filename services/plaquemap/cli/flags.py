@@ -1,0 +1,77 @@
+"""The flags that several commands share."""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+ZYX: dict[str, Any] = {"nargs": 3, "metavar": ("Z", "Y", "X")}
+INPUT = "a TIFF stack, a folder of TIFF planes, OME-Zarr, NIfTI, or a sample.yaml"
+OUT = "a new or empty folder"
+OR_BUCKET = "; may be s3://BUCKET/PATH"
+OF_AN_IMAGE = "--voxel-size", "--orientation", "--channel"
+WHICH_MARKER: dict[str, Any] = {"metavar": "NAME", "help": "needed if there are several"}
+
+FLAGS: dict[str, dict[str, Any]] = {
+    "--voxel-size": {**ZYX, "type": float, "help": "in µm; needed unless the file states it"},
+    "--orientation": {
+        "metavar": "CODE",
+        "help": "the sides of the brain at the first plane, top row and left column; "
+        "asr is anterior, superior, right",
+    },
+    "--channel": {"type": int, "metavar": "N", "help": "from 0; needed if there are several"},
+    "--planes": {"type": int, "metavar": "N", "help": "how many INPUT should have, as a check"},
+    "--marker": {"metavar": "NAME", "help": "what to call the stain in tables (default: plaque)"},
+    "--atlas": {"metavar": "NAME|DIR", "help": "a BrainGlobe atlas name, or an atlas folder"},
+    "--reference": {"type": Path, "metavar": "PATH", "help": "autofluorescence to register with"},
+    "--reference-channel": {
+        "type": int,
+        "metavar": "N",
+        "help": "of the reference, or of INPUT if there is no --reference",
+    },
+    "--reference-voxel-size": {**ZYX, "type": float, "help": "in µm, if it differs from INPUT's"},
+    "--reference-planes": {"type": int, "metavar": "N", "help": "how many it should have"},
+    "--hemisphere": {
+        "metavar": "left|right|both",
+        "help": "what the sample holds (default: found by registration)",
+    },
+    "--exclude-regions": {
+        "nargs": "+",
+        "action": "extend",
+        "metavar": "REGION",
+        "help": "acronyms or names to leave out, with their subregions",
+    },
+    "--model": {"metavar": "NAME|PATH", "help": "the detector (default: the one that is shipped)"},
+    "--precision": {
+        "metavar": "fastest|fp32",
+        "help": "of the network (default: the fastest that the processor has)",
+    },
+    "--tissue": {
+        "metavar": "find|all",
+        "help": "outline the tissue (default), or take the whole image as tissue",
+    },
+    "--workers": {
+        "type": int,
+        "metavar": "N",
+        "help": "processes (default: as many as cores and memory allow)",
+    },
+    "--block-size": {
+        **ZYX,
+        "type": int,
+        "help": "voxels per task; changes memory and speed, never the result",
+    },
+    "--full-resolution": {
+        "action": "store_true",
+        "help": "also keep the image at the input's voxel size, which can double the disk used",
+    },
+}
+
+
+def add_command(commands: Any, name: str, purpose: str, **defaults: Any) -> argparse.ArgumentParser:
+    parser = commands.add_parser(name, help=purpose, description=f"{purpose.capitalize()}.")
+    parser.set_defaults(**{"function": name} | defaults)
+    return parser
+
+
+def add_flags(parser: Any, *flags: str) -> None:
+    for flag in flags:
+        parser.add_argument(flag, **FLAGS[flag])
