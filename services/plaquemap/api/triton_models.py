@@ -55,6 +55,11 @@ def triton_models(
     in_use = ModelsInUse(read_config()) if follow else None
     with ending_on_outage():
         given = list(map(load_model, [models] if isinstance(models, str | Path) else models))
+    if any(model.card.method == "chen2023" for model in given):
+        raise InputError(
+            "Triton does not serve chen2023 models: the detect service runs them itself. "
+            "Leave that model out."
+        )
     repository = Repository(folder.expanduser(), backend, instances)
     names = repository.add(given)
     if in_use:

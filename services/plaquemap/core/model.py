@@ -2,10 +2,11 @@
 
 import hashlib
 from dataclasses import dataclass
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
+from plaquemap.core.chen2023 import Chen2023
 from plaquemap.core.geometry import Vector
 from plaquemap.core.levels import MODEL_VOXEL_UM
 from plaquemap.core.settings import VoxelSize
@@ -64,6 +65,13 @@ class ModelCard(_Record):
     trained_on: str = ""
     data: TrainingData | None = None
     scores: Validation | None = None
+    chen2023: Chen2023 | None = None
+
+    @model_validator(mode="after")
+    def _has_its_methods_settings(self) -> Self:
+        if (self.method == "chen2023") != (self.chen2023 is not None):
+            raise ValueError("the method chen2023, and no other, has a `chen2023` entry")
+        return self
 
     @property
     def voxel_size(self) -> Vector:
@@ -77,6 +85,7 @@ class Model:
     network: bytes
     """ONNX. It takes `cells`, (n, z, y, x, 64) codes of normalised voxels. It gives `index`, the
     flat places of the k cells that may hold deposit, and their (k, 128) `logits`: mask, then core.
+    For chen2023 it holds the graphs of `segmentation.chen2023.graphs` instead.
     """
 
     @property

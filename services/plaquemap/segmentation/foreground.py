@@ -28,6 +28,10 @@ class Foreground:
     """The normalised voxel, as its code."""
     intensity: np.ndarray
 
+    @classmethod
+    def empty(cls) -> "Foreground":
+        return cls(np.empty((3, 0), "i4"), *(np.empty(0, t) for t in ("u1", "?", "u1", "f4")))
+
 
 def find_foreground(
     read: Callable[[Box], np.ndarray],
@@ -39,9 +43,7 @@ def find_foreground(
 ) -> Foreground:
     """Detect in those tiles of a block whose `cores` are given."""
     if not cores:
-        return Foreground(
-            np.empty((3, 0), "i4"), *(np.empty(0, t) for t in ("u1", "?", "u1", "f4"))
-        )
+        return Foreground.empty()
     windows = [tiling.window_of(core) for core in cores]
     span = Box(
         triple(map(min, zip(*(window.start for window in windows), strict=True))),

@@ -5,18 +5,26 @@ from contextlib import AbstractContextManager, nullcontext
 
 import numpy as np
 
+from plaquemap.core.geometry import Box
 from plaquemap.core.messages import Job, Task
+from plaquemap.core.model import Model
 from plaquemap.formats import layout
 from plaquemap.formats.model_folder import load_model
 from plaquemap.formats.pyramid import Pyramid
 from plaquemap.formats.surveys import read_survey
-from plaquemap.segmentation.foreground import find_foreground
+from plaquemap.segmentation.chen2023.blocks import find_objects
+from plaquemap.segmentation.chen2023.graphs import Graphs
+from plaquemap.segmentation.foreground import Foreground, find_foreground
 from plaquemap.segmentation.fragments import find_fragments
 from plaquemap.segmentation.normalisation import CELL, Background
 from plaquemap.segmentation.runtimes import Runtime, start_runtime
 from plaquemap.store.base import Store
 
 _triton_address: str | None = None
+_survey = functools.lru_cache(maxsize=1)(read_survey)
+_model = functools.lru_cache(maxsize=1)(load_model)
+_graphs = functools.lru_cache(maxsize=1)(Graphs)
+_own_runtime = functools.lru_cache(maxsize=1)(start_runtime)
 
 
 def use_triton(address: str | None) -> None:
@@ -32,8 +40,7 @@ def detect_block(task: Task, store: Store) -> str:
     image = Pyramid(store, layout.IMAGE, layout.channel_of(task.marker, list(job.sample.markers)))
     cores = [core for core in tiling.cores(block) if survey["wanted"][tiling.place(core)]]
     background = Background(survey["level"], survey["noise"])
-    with _runtime(job) as runtime:
-        foreground = find_foreground(image.read, block, cores, tiling, background, runtime.mark)
+    foreground, runtime_name = _detect(job, image, block, cores, background)
     fragments = find_fragments(foreground, block, job.grid.shape)
     voxels = {
         "points": foreground.points.astype(np.min_scalar_type(max(block.shape))),
@@ -44,24 +51,27 @@ def detect_block(task: Task, store: Store) -> str:
     }
     store.write_arrays(task.part("detected"), voxels)
     store.write_arrays(task.part("pieces"), fragments.tables)
-    return runtime.name
+    return runtime_name
 
 
-@functools.lru_cache(maxsize=1)
-def _survey(store: Store, folder: str) -> dict[str, np.ndarray]:
-    return read_survey(store, folder)
+def _detect(
+    job: Job, image: Pyramid, block: Box, cores: list[Box], background: Background
+) -> tuple[Foreground, str]:
+    model, exact = _model(job.settings.model, job.model_sha256), job.settings.precision == "fp32"
+    if model.card.method == "chen2023":
+        # Never in Triton: its networks take turns with other work, on maps too large to send.
+        graphs, shape = _graphs(model.network, exact), job.grid.shape
+        found = find_objects(image.read, block, cores, shape, background, graphs, model.card)
+        return found, graphs.name
+    with _runtime(job, model, exact) as runtime:
+        found = find_foreground(image.read, block, cores, job.tiling, background, runtime.mark)
+    return found, runtime.name
 
 
-def _runtime(job: Job) -> AbstractContextManager[Runtime]:
+def _runtime(job: Job, model: Model, exact: bool) -> AbstractContextManager[Runtime]:
     tile = (*(side // CELL for side in job.tiling.window), CELL**3)
-    exact = job.settings.precision == "fp32"
     if _triton_address is None:
-        return nullcontext(_own_runtime(job.settings.model, job.model_sha256, tile, exact))
+        return nullcontext(_own_runtime(model.network, tile, exact))
     from plaquemap.triton.client import triton_runtime  # Only the cluster extra has its library.
 
     return triton_runtime(_triton_address, job.model_sha256, tile, exact)
-
-
-@functools.lru_cache(maxsize=1)
-def _own_runtime(name: str, sha256: str, tile: tuple[int, ...], exact: bool) -> Runtime:
-    return start_runtime(load_model(name, sha256).network, tile, exact)

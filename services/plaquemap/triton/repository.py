@@ -52,10 +52,14 @@ class Repository:
     instances: int
 
     def add(self, models: Iterable[Model]) -> list[str]:
-        """Returns their names. Each model has one for each precision."""
+        """Returns their names. Each model has one for each precision.
+
+        A chen2023 model is passed over, as the detect service runs that itself.
+        """
         wanted = {
             served_name(model.sha256, exact): self._files(model, exact)
             for model in models
+            if model.card.method != "chen2023"
             for exact in (False, True)
         }
         try:
