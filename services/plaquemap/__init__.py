@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from plaquemap.api.serve import serve
     from plaquemap.api.status import status
     from plaquemap.api.submit import submit
+    from plaquemap.api.train import train
     from plaquemap.api.transform import transform
     from plaquemap.api.triton_models import triton_models
 
@@ -39,6 +40,7 @@ __all__ = [
     "serve",
     "status",
     "submit",
+    "train",
     "transform",
     "triton_models",
 ]

@@ -12,14 +12,14 @@ GRID = Grid((41, 62, 83), (4.0, 4.0, 4.0), (1.0, 1.5, -0.5))
 Z, Y, X = np.indices(GRID.shape)
 
 
-def measure(labels, image=X + Y, pieces=3):
+def measure(labels, image=X + Y, pieces=3, grid=GRID):
     points = np.array(np.nonzero(labels))
     blocks = []
     for part in np.array_split(points, pieces, axis=1):
         cells = np.ravel_multi_index(tuple(part // 4), GRID.coarsened(4).shape)
         ids, values = labels[tuple(part)].astype(np.uint32), image[tuple(part)]
         blocks.append(sum_block(ids, part, values, np.full(len(ids), 204, np.uint8), cells))
-    return measure_objects("plaque", add_blocks(blocks), GRID)
+    return measure_objects("plaque", add_blocks(blocks), grid)
 
 
 def blobs():
@@ -70,3 +70,11 @@ def test_a_merged_or_split_object_is_matched_only_once():
     found = np.array([[[5, 5, 5, 5, 0, 1, 1, 2, 2, 0, 9, 0]]])
     score = match_objects(found, true)
     assert (score.true_count, score.found_count, score.matched_count, score.f1) == (4, 4, 2, 0.5)
+
+
+def test_a_ball_is_round_in_anisotropic_voxels():
+    grid = Grid(GRID.shape, (6.0, 1.5, 1.5))
+    ball = (6 * (Z - 20)) ** 2 + (1.5 * (Y - 30)) ** 2 + (1.5 * (X - 40)) ** 2 < 40**2
+    (found,) = measure(ball, grid=grid).objects.itertuples()
+    assert (found.length_um, found.diameter_um) == pytest.approx((80, 80), rel=0.02)
+    assert found.elongation == pytest.approx(1, abs=0.02)

@@ -1,4 +1,4 @@
-"""The commands before and after training."""
+"""The commands that make and check a model of your own."""
 
 import sys
 from pathlib import Path
@@ -9,6 +9,7 @@ from plaquemap.cli.flags import INPUT, OR_BUCKET, OUT, WHICH_MARKER, ZYX, add_co
 
 def add_commands(commands: Any) -> None:
     _pick(commands)
+    _train(commands)
     _evaluate(commands)
 
 
@@ -25,6 +26,19 @@ def _pick(commands: Any) -> None:
     parser.add_argument("--seed", type=int, metavar="N", help="another gives other blocks")
     parser.add_argument("--marker", **WHICH_MARKER)
     add_flags(parser, "--model", "--voxel-size", "--channel")
+
+
+def _train(commands: Any) -> None:
+    purpose = "learn your own marker from boxes on a few blocks"
+    parser = add_command(commands, "train", purpose, progress=sys.stderr.isatty())
+    parser.add_argument("data", metavar="DATA", type=Path, help="a folder of images/ and labels")
+    parser.add_argument(
+        "--out", type=Path, required=True, metavar="MODEL", help=f"{OUT}, or one to go on with"
+    )
+    parser.add_argument("--method", metavar="default|chen2023", help="the fast one, or the paper's")
+    add_flags(parser, "--voxel-size")
+    parser.add_argument("--seed", type=int, metavar="N", help="of all random choices (default: 0)")
+    parser.add_argument("--steps", type=int, metavar="N", help="default: what suits the method")
 
 
 def _evaluate(commands: Any) -> None:

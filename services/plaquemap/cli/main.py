@@ -29,7 +29,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(f"plaquemap: {error}", file=sys.stderr)
         return USER_MISTAKE
     except KeyboardInterrupt:
-        resume = " Give the same command again to go on." if function == "run" else ""
+        resume = " Give the same command again to go on." if function in ("run", "train") else ""
         print(f"\nplaquemap: stopped.{resume}", file=sys.stderr)
         return INTERRUPTED
     if result is not None:

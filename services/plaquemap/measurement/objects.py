@@ -17,15 +17,15 @@ _ROWS, _COLUMNS = PRODUCTS
 
 
 def measure_objects(marker: str, totals: dict[str, np.ndarray], grid: Grid) -> Findings:
-    """From the result of `add_blocks`, on a grid of cubic voxels."""
+    """From the result of `add_blocks`."""
     count = totals["sums"][:, 0]
     means = totals["sums"] / count[:, None]
     centres = means[:, 2:5]
     covariance = np.zeros((len(count), 3, 3))
     covariance[:, _ROWS, _COLUMNS] = means[:, 5:] - centres[:, _ROWS] * centres[:, _COLUMNS]
-    # A voxel is a cube with a variance of 1/12; a solid ellipsoid's axis is √20 deviations long.
-    variances = np.linalg.eigvalsh(covariance, UPLO="U") + 1 / 12
-    axes_um = np.sqrt(20 * variances) * grid.voxel_um[0]
+    # A voxel has a variance of 1/12; a solid ellipsoid's axis is √20 deviations long.
+    covariance_um2 = (covariance + np.eye(3) / 12) * np.outer(grid.voxel_um, grid.voxel_um)
+    axes_um = np.sqrt(20 * np.linalg.eigvalsh(covariance_um2, UPLO="U"))
     volume = count * grid.voxel_um3
     elongation = axes_um[:, 2] / np.sqrt(axes_um[:, 0] * axes_um[:, 1])
     fill = volume / (np.pi / 6 * axes_um.prod(axis=1))

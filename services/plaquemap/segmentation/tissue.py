@@ -56,7 +56,8 @@ def tiles_with_tissue(
 
     The tissue counts with a margin, so that a tile with only a sliver of surface is kept.
     """
-    grown = ndimage.maximum_filter(tissue, 2 * math.ceil(_MARGIN_UM / overview.voxel_um[0]) + 1)
+    window = [2 * math.ceil(_MARGIN_UM / size) + 1 for size in overview.voxel_um]
+    grown = ndimage.maximum_filter(tissue, window)
     cores = (core.coarsened(factor).slices for core in tiling.cores(Box.of(tiling.shape)))
     wanted = [tissue[core].any() or grown[core].mean() >= _LEAST_IN_TILE for core in cores]
     return np.reshape(wanted, tiling.counts)

@@ -71,7 +71,7 @@ def _facts(job: Job, tissue: np.ndarray) -> dict[str, str]:
     return {
         "Image": " × ".join(f"{n:,}" for n in raw.shape) + " voxels (z, y, x)",
         "Voxel size": spell_um(raw.voxel_um),
-        "Detected at": f"{job.grid.voxel_um[0]:g} µm",
+        "Detected at": spell_um(job.grid.voxel_um),
         "Tissue": f"{tissue.mean():.0%} of the image",
         "Orientation": job.sample.orientation or "not given",
         "Atlas": job.settings.atlas or "none",

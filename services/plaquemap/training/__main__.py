@@ -6,16 +6,16 @@ from dataclasses import replace
 from pathlib import Path
 
 import torch
-from safetensors.torch import load_file, save
+from safetensors.torch import load_file
 
 from plaquemap.core.errors import InputError
-from plaquemap.core.model import ModelCard
-from plaquemap.formats.model_folder import CARD_FILE, NETWORK_FILE, WEIGHTS_FILE
+from plaquemap.core.model import Model, ModelCard
+from plaquemap.formats.model_folder import WEIGHTS_FILE, write_model
 from plaquemap.store.ownership import claim_folder
 from plaquemap.training.batches import stream_examples
 from plaquemap.training.examples import load_backgrounds
 from plaquemap.training.fit import Schedule, fit
-from plaquemap.training.network import PlaqueNet, export_onnx
+from plaquemap.training.network import PlaqueNet, export
 
 _RATE_FROM_A_MODEL = 0.4
 
@@ -43,17 +43,12 @@ def train_from_simulation(
         simulators = (os.cpu_count() or 1) - 1 if schedule.device == "cuda" else 0
         fit(network, stream_examples(real, seed, simulators), schedule, seed, progress)
         network.lean(1)
-        # Stored as float16, so that both files hold the same weights and together stay small.
-        weights = network.half().state_dict()
-        store.delete(CARD_FILE)
-        store.write(WEIGHTS_FILE, save(weights))
-        with store.writing(NETWORK_FILE) as path:
-            export_onnx(network.float(), path)
+        graph, weights = export(network)
         card = ModelCard(
             trained_on=f"Simulation with {len(real)} real backgrounds: {schedule.steps} steps of "
             f"{schedule.batch_voxels / 1e6:g} Mvoxel, seed {seed}"
         )
-        store.write(CARD_FILE, card.model_dump_json(indent=2).encode() + b"\n")
+        write_model(store, Model(card, graph), weights)
     return network
 
 

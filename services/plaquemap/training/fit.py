@@ -53,7 +53,7 @@ def fit(
         if step % schedule.steps_per_scene == 0:
             pool.add(next(examples))
         cells, targets = pool.draw(rng, schedule.batch_voxels)
-        with torch.autocast(device, torch.bfloat16, enabled=_may_halve(cells)):
+        with torch.autocast(device, torch.bfloat16, enabled=may_halve(cells)):
             loss, overlap = batch_loss(network, cells, targets)
         loss.backward()
         optimiser.step(schedule.rate * min(1.0, (step + 1) / 100, 1.4 * (1 - step / steps) + 0.005))
@@ -84,7 +84,7 @@ def batch_loss(network: PlaqueNet, cells: Tensor, targets: Tensor) -> tuple[Tens
     return _GATE_WEIGHT * gate_loss + every * head_loss, overlap
 
 
-def _may_halve(cells: Tensor) -> bool:
+def may_halve(cells: Tensor) -> bool:
     """Without support in the processor, bfloat16 is far slower than float32."""
     if cells.is_cuda:
         return torch.cuda.is_bf16_supported(including_emulation=False)

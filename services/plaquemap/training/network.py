@@ -5,9 +5,10 @@ picks the few that may hold deposit. Only those go through the head, which outli
 voxel, so the head can be large.
 """
 
-from pathlib import Path
+import io
 
 import torch
+from safetensors.torch import save
 from torch import Tensor, nn
 from torch.nn.functional import conv3d, interpolate
 
@@ -137,11 +138,13 @@ def _neighbourhoods(index: Tensor, cells: Tensor) -> Tensor:
     return near
 
 
-def export_onnx(network: PlaqueNet, path: Path) -> None:
+def export(network: PlaqueNet) -> tuple[bytes, bytes]:
+    """As ONNX and as safetensors. Both hold the weights rounded to float16, to stay small."""
+    weights, graph = save(network.cpu().half().state_dict()), io.BytesIO()
     torch.onnx.export(
-        network.eval(),
+        network.float().eval(),
         (torch.full((1, 8, 8, 8, _VOXELS), ZERO_CODE, dtype=torch.uint8),),
-        path,
+        graph,  # type: ignore[arg-type]
         input_names=["cells"],
         output_names=["index", "logits"],
         dynamic_axes={
@@ -152,3 +155,4 @@ def export_onnx(network: PlaqueNet, path: Path) -> None:
         opset_version=17,
         dynamo=False,
     )
+    return graph.getvalue(), weights

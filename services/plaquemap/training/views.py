@@ -49,3 +49,8 @@ def normalised(image: np.ndarray, grid: Grid, whole_numbers: bool) -> np.ndarray
     whole_cells = Box.of(round_up(grid.shape, (normalisation.CELL,) * 3))
     codes = normalisation.unfold(normalisation.normalise(image, whole_cells, background))
     return codes[Box.of(grid.shape).slices]
+
+
+def median_box_um(blocks: list[LabelledBlock]) -> np.ndarray:
+    sides = [(block.boxes[:, 3:] - block.boxes[:, :3]) * block.voxel_um for block in blocks]
+    return np.median(np.concatenate(sides), axis=0)

@@ -1,0 +1,204 @@
+"""`plaquemap train`: from a few labelled blocks to a model for `run`."""
+
+import functools
+import hashlib
+import importlib
+import importlib.util
+import os
+import tempfile
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+import tifffile
+
+from plaquemap.api.run import run
+from plaquemap.core.errors import InputError
+from plaquemap.core.geometry import Vector, triple
+from plaquemap.core.labelled import LabelledBlock
+from plaquemap.core.model import Model, ModelCard, TrainingData, Validation
+from plaquemap.formats.images.units import spell_um
+from plaquemap.formats.labelled import read_labelled
+from plaquemap.formats.labelled.runs import read_run_labels
+from plaquemap.formats.model_folder import load_model, write_model
+from plaquemap.measurement.evaluation import pool, tally
+from plaquemap.store.folder import FolderStore
+from plaquemap.store.outputs import refuse_inputs_inside
+from plaquemap.store.ownership import WORK, claim_folder
+from plaquemap.training.held_out import hold_out, pick_threshold
+from plaquemap.training.outlines import outline
+from plaquemap.training.views import median_box_um
+
+if TYPE_CHECKING:
+    from plaquemap.training.lesson import Learnt, Lesson
+
+_MODULES = {"default": "fine_tuning", "chen2023": "chen2023"}
+_VERSION = 1
+"""Raise it when a method changes, so that training does not resume from the old one's state."""
+_CHECKPOINTS, _RECEIPT = f"{WORK}/checkpoints", f"{WORK}/trained"
+_FEW_OBJECTS, _POOR_F1 = 30, 0.6
+
+
+@dataclass(frozen=True)
+class TrainResult:
+    out: Path
+    card: ModelCard
+
+    def summary(self) -> str:
+        data, scores = self.card.data, self.card.scores
+        assert data and scores
+        truth = "their masks" if data.labels == "masks" else "the outlines that their boxes imply"
+        lines = [
+            f"Learnt from {data.objects:,} objects in {len(data.blocks)} blocks, at voxels of "
+            f"{spell_um(self.card.voxel_size)}.",
+            f"On {len(data.held_out)} held-out blocks with {scores.objects:,} objects: precision "
+            f"{scores.precision:.2f}, recall {scores.recall:.2f}, F1 {scores.f1:.2f}, and Dice "
+            f"{scores.dice:.2f} against {truth}.",
+            f"The threshold, {self.card.least_score:.2f}, was picked on those blocks, so expect "
+            "a little less elsewhere.",
+        ]
+        if scores.objects < _FEW_OBJECTS:
+            lines.append("Note: So few objects make these scores uncertain. Label more blocks.")
+        if scores.f1 < _POOR_F1:
+            lines.append(
+                "Note: This model is poor. Check that every object in each block is marked, and "
+                "label more blocks."
+            )
+        return "\n".join([*lines, f"Use it with: plaquemap run INPUT --model {self.out} ..."])
+
+
+def train(
+    data: str | os.PathLike[str],
+    out: str | os.PathLike[str],
+    *,
+    method: str = "default",
+    voxel_size: Vector | None = None,
+    seed: int = 0,
+    steps: int | None = None,
+    progress: bool = False,
+) -> TrainResult:
+    """Learn a marker from a folder of blocks and their boxes or masks. Needs the `train` extra.
+
+    Given the same `out` again, it goes on where it stopped. An earlier model there is only
+    replaced at the end.
+    """
+    out = Path(out).expanduser()
+    refuse_inputs_inside(out, Path(data).expanduser())
+    blocks = read_labelled(data, voxel_size)
+    return train_on(blocks, out, method=method, seed=seed, steps=steps, progress=progress)
+
+
+def train_on(
+    blocks: list[LabelledBlock],
+    out: Path,
+    *,
+    method: "str | Callable[[Lesson], Learnt]" = "default",
+    seed: int = 0,
+    steps: int | None = None,
+    progress: bool = False,
+) -> TrainResult:
+    """`train`, for blocks that are in memory. The method may be a function of your own."""
+    _check(seed, steps)
+    learn = _method_named(method) if isinstance(method, str) else method
+    # Only the train extra has these.
+    import torch
+
+    from plaquemap.training.checkpoints import Checkpoints
+    from plaquemap.training.lesson import Lesson
+
+    training, held_out = hold_out(blocks, seed)
+    data = _describe(blocks, held_out, seed)
+    name = method.strip().lower() if isinstance(method, str) else "own"
+    key = f"{name}-{_VERSION}-{data.sha256[:16]}-{seed}-{steps}"
+    with claim_folder(out, "train") as store:
+        if finished := _finished(store, key):
+            return TrainResult(out, finished)
+        for other in set(store.names(_CHECKPOINTS)) - {key}:
+            store.delete(f"{_CHECKPOINTS}/{other}")
+        checkpoints = Checkpoints(store.under(f"{_CHECKPOINTS}/{key}"), seed, progress)
+        device = "cuda" if torch.cuda.is_available() else "cpu"
+        validate = functools.partial(_validate, held_out)
+        model, weights = learn(Lesson(training, held_out, steps, device, checkpoints, validate))
+        model = _with(model, format_version=2, data=data)
+        write_model(store, model, weights)
+        store.write(_RECEIPT, f"{key} {model.sha256}".encode())
+        store.delete(_CHECKPOINTS)
+    return TrainResult(out, model.card)
+
+
+def _method_named(name: str) -> "Callable[[Lesson], Learnt]":
+    if not (module := _MODULES.get(name.strip().lower())):
+        raise InputError(f"There is no method {name!r:.40}. Give {' or '.join(_MODULES)}.")
+    return importlib.import_module(f"plaquemap.training.{module}").learn
+
+
+def _check(seed: int, steps: int | None) -> None:
+    if not 0 <= seed < 2**32:
+        raise InputError(f"--seed cannot be {seed}. Give a number from 0 to {2**32 - 1}.")
+    if steps is not None and steps < 1:
+        raise InputError(f"--steps cannot be {steps}. Give 1 or more, or leave it out.")
+    if not all(map(importlib.util.find_spec, ("torch", "onnx", "safetensors"))):
+        raise InputError("Training needs PyTorch. Install it with: pip install 'plaquemap[train]'")
+
+
+def _describe(
+    blocks: list[LabelledBlock], held_out: list[LabelledBlock], seed: int
+) -> TrainingData:
+    digest = hashlib.sha256()
+    for block in blocks:
+        digest.update(ascii([block.name, block.group, block.image.shape, block.voxel_um]).encode())
+        for array in block.image, block.boxes, block.mask:
+            digest.update(b"" if array is None else array.tobytes())
+    return TrainingData(
+        labels="boxes" if blocks[0].mask is None else "masks",
+        blocks=tuple(block.name for block in blocks),
+        held_out=tuple(block.name for block in held_out),
+        objects=sum(len(block.boxes) for block in blocks),
+        median_box_um=triple(median_box_um(blocks).round(2).tolist()),
+        sha256=digest.hexdigest(),
+        seed=seed,
+    )
+
+
+def _finished(store: FolderStore, key: str) -> ModelCard | None:
+    """The card of the model in the store, if it is whole and was trained in just this way."""
+    try:
+        model, receipt = load_model(store.root), store.read(_RECEIPT)
+    except (InputError, FileNotFoundError):
+        return None
+    return model.card if receipt == f"{key} {model.sha256}".encode() else None
+
+
+def _validate(held_out: list[LabelledBlock], model: Model) -> ModelCard:
+    true = [outline(block) for block in held_out]
+    least = pick_threshold(detect_in(held_out, model), true, model.card.least_score)
+    model = _with(model, least_score=least)
+    found = detect_in(held_out, model)
+    result = pool([tally(ids, truth, None) for (ids, _), truth in zip(found, true, strict=True)])
+    shares = {
+        name: round(float(np.nan_to_num(getattr(result, name))), 4)
+        for name in ("precision", "recall", "f1", "dice")
+    }
+    scores = Validation(objects=result.true_count, found=result.found_count, **shares)
+    return _with(model, scores=scores).card
+
+
+def detect_in(blocks: list[LabelledBlock], model: Model) -> list[tuple[np.ndarray, np.ndarray]]:
+    """What `run` finds in each block: ids on the block's own grid, and the score of each id."""
+    found = []
+    with tempfile.TemporaryDirectory(prefix="plaquemap-") as name:
+        store = FolderStore(Path(name))
+        write_model(store.under("model"), model, b"")
+        for number, block in enumerate(blocks):
+            image, out = store.root / f"{number}.tif", store.root / str(number)
+            tifffile.imwrite(image, block.image, photometric="minisblack", metadata={"axes": "ZYX"})
+            settings = {"model": str(store.root / "model"), "voxel_size": block.voxel_um}
+            objects = run(image, out, workers=1, progress=False, **settings).objects()
+            found.append((read_run_labels(out).data, np.append(0.0, objects["score"])))
+    return found
+
+
+def _with(model: Model, **fields: object) -> Model:
+    return replace(model, card=ModelCard.model_validate(dict(model.card) | fields))
