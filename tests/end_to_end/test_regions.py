@@ -59,6 +59,7 @@ def test_the_demo_scores_well_against_its_planted_truth(tmp_path):
         [sys.executable, "-m", "plaquemap", "demo", tmp_path], text=True
     )
     assert float(printed.partition("F1 ")[2].split()[0]) >= 0.92
+    assert abs(float(printed.partition("Total volume ")[2].partition("%")[0])) < 10
     rows = [
         line.split()[-2:] for line in printed.splitlines() if " left " in line or " right " in line
     ]

@@ -107,7 +107,8 @@ def test_a_doubtful_object_is_kept_only_if_it_is_a_bright_streak_along_z():
     contrast[18] = contrast[3] = 35
     contrast[dim] = 5
     mask = masks.any(axis=0)
-    assert np.array_equal(label(mask, mask, (12, 20, 14), ModelCard(), score, contrast), kept)
+    card = ModelCard(least_score=0.98, streak_score=0.9)
+    assert np.array_equal(label(mask, mask, (12, 20, 14), card, score, contrast), kept)
 
 
 def test_an_empty_sample_has_no_objects():

@@ -56,9 +56,9 @@ class ModelCard(_Record):
     normalisation: Literal["asinh-local-background"] = "asinh-local-background"
     least_voxels: int = Field(6, ge=1)
     """Smaller objects are dropped."""
-    least_score: float = Field(0.98, ge=0.1, le=1)
+    least_score: float = Field(0.95, ge=0.1, le=1)
     """Objects whose highest probability is lower are dropped, unless they are bright streaks."""
-    streak_score: float = Field(0.9, ge=0.5, le=1)
+    streak_score: float = Field(0.77, ge=0.5, le=1)
     """The network is seldom sure of a deposit that is smeared along z, which is like a vessel."""
     streak_contrast: float = Field(20.0, gt=0)
     """How bright a streak must be for that lower score, in deviations of the noise."""

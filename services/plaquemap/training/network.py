@@ -20,7 +20,7 @@ _SELF_AND_FACES = [13, 4, 10, 12, 14, 16, 22]
 _RANGE = 60
 """In codes: the head tells voxels apart down to a twentieth of the brightest one nearby."""
 _ROWS_STEP = 1024
-_MASK_LEAN, _GATE_LEAN = 1.0, 0.5
+_GATE_LEAN = 0.5
 _activate = nn.LeakyReLU(0.05)
 """With plain ReLUs, the coarse branch dies early in training."""
 
@@ -69,12 +69,11 @@ class PlaqueNet(nn.Module):
         nn.init.eye_(self.smooth.weight)
 
     def lean(self, direction: int) -> None:
-        """Lean towards marking after training (1), or undo that before more of it (-1).
+        """Open the gate wider after training (1), or undo that before more of it (-1).
 
-        At even odds, the unsure rim of each plaque is left out and volumes are a tenth too small.
+        The mask stays at even odds: leaning it too would inflate plaques with soft edges most.
         """
         assert self.gate.bias is not None
-        self.head.bias.data[:_VOXELS] += direction * _MASK_LEAN
         self.gate.bias.data += direction * _GATE_LEAN
 
     def forward(self, cells: Tensor) -> tuple[Tensor, Tensor]:
