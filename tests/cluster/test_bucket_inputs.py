@@ -1,9 +1,11 @@
 """Images in a bucket read as they do on a disk: by ranges, and never as a mix of two versions."""
 
+import io
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+import tifffile
 
 from plaquemap.core.errors import InputChangedError, InputError, OutageError
 from plaquemap.core.geometry import Box
@@ -94,6 +96,21 @@ def test_an_outage_is_not_damage_and_reading_goes_on_after_it(upload, minio):
     assert [type(read.exception()) for read in reads] == [OutageError] * 4
     minio.start()
     assert all((source.read(whole) == LARGE).all() for source in sources)
+
+
+def test_an_odd_plane_is_named_at_once_by_its_length_or_else_when_it_is_read(upload, minio):
+    place = upload(WRITERS["planes"], LARGE)
+    last = max(o.object_name for o in minio.client.list_objects(place.bucket, recursive=True))
+
+    def with_last_plane(plane):
+        tifffile.imwrite(content := io.BytesIO(), plane)
+        minio.client.put_object(place.bucket, last, io.BytesIO(content.getvalue()), content.tell())
+        return open_image(place)
+
+    with pytest.raises(InputError, match="All planes must have one size"):
+        with_last_plane(LARGE[0, 1:]).verify()
+    with pytest.raises(InputError, match="All planes must have one size"):
+        with_last_plane(LARGE[0].view(np.int16)).read(Box.of(LARGE.shape))
 
 
 def test_mistakes_name_the_object(upload, minio, tmp_path):

@@ -50,8 +50,9 @@ class Tiling:
         if wanted is None:
             # Rows are stored together, so a block grows along x first.
             tiles = max(1, round(_BLOCK_VOXELS / math.prod(self.core)))
-            along_x = min(tiles, self.counts[2])
-            wanted = (1, tiles // along_x * self.core[1], along_x * self.core[2])
+            # In even parts, since each block decodes the stored chunks around it as well.
+            along_x = math.ceil(self.counts[2] / max(1, round(self.counts[2] / tiles)))
+            wanted = (1, max(1, tiles // along_x) * self.core[1], along_x * self.core[2])
         return round_up(map(min, wanted, self.shape), self.core)
 
 

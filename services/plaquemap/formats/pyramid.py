@@ -20,7 +20,7 @@ _CHUNK = (32, 64, 64)
 _BYTES = {"name": "bytes", "configuration": {"endian": "little"}}
 _FOR_NOISE = {
     "name": "blosc",
-    "configuration": {"cname": "lz4", "clevel": 5, "shuffle": "bitshuffle"},
+    "configuration": {"cname": "lz4", "clevel": 1, "shuffle": "bitshuffle"},
 }
 _FOR_RUNS = {"name": "zstd", "configuration": {"level": 1}}
 # Parallel work is the runner's business.

@@ -51,7 +51,9 @@ def find_fragments(foreground: Foreground, block: Box, sample_shape: Shape) -> F
             face = tables[f"{side}{axis}"] = np.empty(len(on_face), FACE)
             face["place"] = (across[0] << 32) + across[1]
             face["mask"], face["core"] = mask[on_face], core[on_face]
-    return Fragments(mask, core, tables)
+    # They are stored for each voxel until the labelling.
+    narrowest = np.min_scalar_type(-1 - max(len(tables["mask"]), len(tables["core"])))
+    return Fragments(mask.astype(narrowest), core.astype(narrowest), tables)
 
 
 @numba.njit(cache=True)

@@ -30,6 +30,10 @@ class Store(ABC):
         """Whether there is such an object, or such a prefix."""
 
     @abstractmethod
+    def has(self, key: str) -> bool:
+        """Whether there is such an object. In a bucket, this is cheaper than `exists`."""
+
+    @abstractmethod
     def names(self, prefix: str) -> list[str]:
         """What lies directly under a prefix and is not hidden, sorted."""
 

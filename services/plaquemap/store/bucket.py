@@ -28,8 +28,10 @@ class BucketStore(Store):
 
     def exists(self, key: str) -> bool:
         place = self.root / key
-        is_object = bool(place.key) and connect().has(place)
-        return is_object or any(connect().listing(place, deep=False))
+        return (bool(place.key) and self.has(key)) or any(connect().listing(place, deep=False))
+
+    def has(self, key: str) -> bool:
+        return connect().has(self.root / key)
 
     def names(self, prefix: str) -> list[str]:
         found = connect().listing(self.root / prefix, deep=False)

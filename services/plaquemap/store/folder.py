@@ -22,6 +22,9 @@ class FolderStore(Store):
     def exists(self, key: str) -> bool:
         return (self.root / key).exists()
 
+    def has(self, key: str) -> bool:
+        return (self.root / key).is_file()
+
     def names(self, prefix: str) -> list[str]:
         return sorted(path.name for path in (self.root / prefix).glob("[!.]*"))
 

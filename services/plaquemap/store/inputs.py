@@ -137,6 +137,11 @@ def open_binary(file: InputPath, in_order: bool = False) -> IO[bytes]:
     return cast(IO[bytes], ObjectFile(fetch, version.size, block_bytes))
 
 
+def open_whole(file: InputPath) -> IO[bytes]:
+    """For a file that will all be read. A small object then takes one request."""
+    return open_binary(file, in_order=size_of(file) <= _STREAM_BLOCK_BYTES)
+
+
 def kvstore_of(folder: InputPath) -> dict[str, Any]:
     """How TensorStore reaches a folder. It reads whichever versions are there at the time."""
     if isinstance(folder, Path):

@@ -7,12 +7,10 @@ from tifffile import TiffPage
 from plaquemap.core.errors import InputError
 from plaquemap.formats.images.plane_names import order_planes
 from plaquemap.formats.images.reader import naming_damage
-from plaquemap.formats.images.tiff_layout import holds_one_plane, read_voxel_um
+from plaquemap.formats.images.tiff_layout import Address, holds_one_plane, read_voxel_um
 from plaquemap.formats.images.tiff_pages import TiffPages
 from plaquemap.formats.images.tiff_stack import TiffStack
-from plaquemap.store.inputs import (
-    InputPath,
-)
+from plaquemap.store.inputs import InputPath, size_of
 
 
 class TiffFolder(TiffStack):
@@ -31,8 +29,19 @@ class TiffFolder(TiffStack):
         page = self._choose_page(channel, self._pages_per_file)
         self._set_planes([(self.path / name, page) for name in names])
 
-    def _page(self, path: InputPath, index: int) -> TiffPage:
-        page = super()._page(path, index)
+    def _doubtful_planes(self) -> list[Address]:
+        """In a bucket each header costs a request, and an upload is never half written.
+
+        So planes as long as the first are left to be checked when they are read.
+        """
+        if not self.pinned:
+            return self._planes
+        first, *others = self._planes
+        length = size_of(first[0])
+        return [first, *(plane for plane in others if size_of(plane[0]) != length)]
+
+    def _page(self, path: InputPath, index: int, whole: bool = False) -> TiffPage:
+        page = super()._page(path, index, whole)
         if len(self._pages) != self._pages_per_file:
             raise self._not_a_plane()
         return page

@@ -9,7 +9,7 @@ from tifffile import TiffFile, TiffPage
 
 from plaquemap.core.errors import InputError
 from plaquemap.formats.images.reader import damaged
-from plaquemap.store.inputs import InputPath, open_binary
+from plaquemap.store.inputs import InputPath, open_binary, open_whole
 
 _DESCRIPTION = 270
 _PADDING_BYTES, _RUN_BYTES = 64, 2**23
@@ -22,9 +22,10 @@ class TiffPages:
     large stack, and they pass over missing pages with a log line.
     """
 
-    def __init__(self, path: InputPath) -> None:
+    def __init__(self, path: InputPath, whole: bool = False) -> None:
+        """`whole` says that all of the file will be read."""
         self.path = path
-        stored = open_binary(path)
+        stored = open_whole(path) if whole else open_binary(path)
         weakref.finalize(self, stored.close)
         self.file = TiffFile(stored, name=path.name)
         self.first = self.file.pages.first

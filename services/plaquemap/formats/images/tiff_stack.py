@@ -10,9 +10,7 @@ from plaquemap.core.geometry import Box
 from plaquemap.formats.images.reader import Reader, naming_damage
 from plaquemap.formats.images.tiff_layout import Address, read_layout, read_voxel_um
 from plaquemap.formats.images.tiff_pages import TiffPages, read_unit_of
-from plaquemap.store.inputs import (
-    InputPath,
-)
+from plaquemap.store.inputs import InputPath
 
 
 class TiffStack(Reader):
@@ -41,21 +39,25 @@ class TiffStack(Reader):
         self.read_unit = 1, *read_unit_of(first)
 
     def verify(self) -> None:
-        for path, index in self._planes:
+        for path, index in self._doubtful_planes():
             with naming_damage(path):
                 self._page(path, index)
 
+    def _doubtful_planes(self) -> list[Address]:
+        return self._planes
+
     def _read(self, box: Box) -> np.ndarray:
         voxels = np.empty(box.shape, self.dtype)
+        whole = box.shape[1:] == self.shape[1:] and len(self._pages) == 1
         for plane, (path, index) in zip(voxels, self._planes[box.slices[0]], strict=True):
             with naming_damage(path):
-                page = self._page(path, index)
+                page = self._page(path, index, whole)
                 self._pages.read_into(plane, page, index, self._sample, box.start[1:])
         return voxels
 
-    def _page(self, path: InputPath, index: int) -> TiffPage:
+    def _page(self, path: InputPath, index: int, whole: bool = False) -> TiffPage:
         if path != self._pages.path:
-            self._pages = TiffPages(path)
+            self._pages = TiffPages(path, whole)
         page = self._pages.page(index)
         if _kind(page) != self._first_kind:
             raise InputError(
