@@ -10,7 +10,7 @@ from tqdm import tqdm
 from plaquemap.core.errors import InputError
 from plaquemap.core.messages import Task
 from plaquemap.runtime.pool import worker_pool
-from plaquemap.runtime.steps import Ledger, Step
+from plaquemap.runtime.steps import Ledger, Step, receipt_key
 from plaquemap.runtime.worker import perform
 from plaquemap.store.base import Store
 
@@ -20,8 +20,10 @@ _BAR = "{desc:22} {percentage:3.0f}% |{bar}| {n_fmt}/{total_fmt}, {elapsed} gone
 def run_steps(steps: Sequence[Step], store: Store, workers: int, progress: bool) -> None:
     """Do the steps that `Ledger.prepare` returned. Earlier ones get a free worker first."""
     ledger = Ledger(store)
+    shared = (phase.tasks for step in steps for phase in step.phases if len(phase.tasks) > 1)
+    stages = {tasks.template.action.partition(".")[0] for tasks in shared}
     try:
-        with worker_pool(workers) as pool, ExitStack() as bars:
+        with worker_pool(workers, sorted(stages)) as pool, ExitStack() as bars:
             cursors = [_Cursor(step, ledger, bars, progress) for step in steps]
             _drive(cursors, pool, store, workers)
     except BrokenExecutor as error:
@@ -39,6 +41,7 @@ class _Cursor:
         self.ready: deque[Task] = deque()
         self._ledger, self._bars, self._progress = ledger, bars, progress
         self._phases, self._unfinished = iter(step.phases), 0
+        self._receipts = ledger.receipts(step)
 
     def advance(self) -> None:
         """Once a phase is complete, release the next one's tasks or close the step."""
@@ -48,7 +51,7 @@ class _Cursor:
                 self._ledger.close(self.step)
                 self.done = True
                 return
-            self.ready.extend(task for task in phase.tasks if not self._ledger.has_receipt(task))
+            self.ready.extend(t for t in phase.tasks if receipt_key(t) not in self._receipts)
             self._unfinished, total = len(self.ready), len(phase.tasks)
             hidden = not (self._progress and phase.title and self.ready)
             bar = tqdm(

@@ -4,7 +4,7 @@ import os
 import signal
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor, Future
 from contextlib import ExitStack, contextmanager
 from typing import Any
@@ -12,6 +12,7 @@ from typing import Any
 from threadpoolctl import threadpool_limits
 
 from plaquemap.runtime.memory import reuse_memory
+from plaquemap.runtime.worker import import_stage
 
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 # loky would take a stage's imports for a leak, and restart the worker.
@@ -19,26 +20,28 @@ _NO_RESTARTS = {"LOKY_MAX_MEMORY_LEAK_SIZE": "1e15"}
 
 
 @contextmanager
-def worker_pool(workers: int) -> Iterator[Executor]:
-    """One worker is this process itself. No worker outlives the `with` block."""
+def worker_pool(workers: int, stages: Sequence[str]) -> Iterator[Executor]:
+    """One worker is this process itself. No worker outlives the `with` block.
+
+    Several import `stages` side by side as they start, and not each in turn while the rest wait.
+    """
     if workers == 1:
         with threadpool_limits(1), ExitStack() as settings:
             settings.callback(reuse_memory())
             yield _ThisProcess()
         return
-    with child_processes(workers) as pool:
+    with child_processes(workers, stages) as pool:
         yield pool
 
 
 @contextmanager
-def child_processes(count: int) -> Iterator[Executor]:
+def child_processes(count: int, stages: Sequence[str] = ()) -> Iterator[Executor]:
     """They are killed at the end of the `with` block, whatever they are doing."""
     # Unlike the standard pool, loky does not run the calling script again in each worker.
     from loky import ProcessPoolExecutor
 
-    pool = ProcessPoolExecutor(
-        count, initializer=_settle_in, initargs=(os.getpid(),), env=_ONE_THREAD | _NO_RESTARTS
-    )
+    arguments, environment = (os.getpid(), stages), _ONE_THREAD | _NO_RESTARTS
+    pool = ProcessPoolExecutor(count, initializer=_settle_in, initargs=arguments, env=environment)
     try:
         yield pool
     finally:
@@ -52,9 +55,11 @@ class _ThisProcess(Executor):
         return future
 
 
-def _settle_in(parent: int) -> None:
+def _settle_in(parent: int, stages: Sequence[str]) -> None:
     _follow(parent)
     reuse_memory()
+    for stage in stages:
+        import_stage(stage)
 
 
 def _follow(parent: int) -> None:

@@ -1,18 +1,16 @@
 """run.json, which both runners write last to say that a result is whole."""
 
+import itertools
 import json
-import platform
 from collections import Counter
-from collections.abc import Sequence
-from importlib.metadata import distributions
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from plaquemap.core.messages import Job
 from plaquemap.formats import layout
 from plaquemap.runtime.steps import Ledger, Step
+from plaquemap.runtime.worker import versions
 from plaquemap.store.base import Store
-
-_LIBRARIES = ("plaquemap", "numpy", "scipy", "numba", "openvino", "itk-elastix", "tensorstore")
 
 
 def write_record(job: Job, steps: Sequence[Step], store: Store) -> dict[str, Any]:
@@ -30,7 +28,7 @@ def write_record(job: Job, steps: Sequence[Step], store: Store) -> dict[str, Any
         "working_grid": vars(job.grid),
         "model_sha256": job.model_sha256,
         "runtimes": {m: summaries[f"objects-{m}"]["remarks"] for m in job.sample.markers},
-        "versions": _versions(),
+        "versions": _versions(summaries.values()),
         "stage_seconds": {stage: round(total, 2) for stage, total in seconds.items()},
     }
     text = json.dumps(record, indent=2)
@@ -38,7 +36,8 @@ def write_record(job: Job, steps: Sequence[Step], store: Store) -> dict[str, Any
     return json.loads(text)
 
 
-def _versions() -> dict[str, str]:
-    """Of those that are installed: a service's image has only what it needs."""
-    found = {name: package.version for name in _LIBRARIES for package in distributions(name=name)}
-    return {"python": platform.python_version()} | found
+def _versions(summaries: Iterable[dict[str, Any]]) -> dict[str, str]:
+    """Those of every process that took part. After an upgrade midway, a library has two."""
+    pairs = {tuple(pair) for summary in summaries for pair in summary.get("versions", [])}
+    grouped = itertools.groupby(sorted(pairs | set(versions().items())), key=lambda pair: pair[0])
+    return {name: ", ".join(version for _, version in group) for name, group in grouped}

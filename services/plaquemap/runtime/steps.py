@@ -118,25 +118,30 @@ class Ledger:
         return left
 
     def has_receipt(self, task: Task) -> bool:
-        return self._has_object(receipt_key(task))
+        return self._store.has(receipt_key(task))
 
     def receipts(self, step: Step) -> set[str]:
         """The `receipt_key` of each of a step's finished tasks, from one listing."""
         return set(self._store.keys(f"{step.folder}/scratch/receipts"))
 
     def is_closed(self, step: Step) -> bool:
-        return self._has_object(f"{step.folder}/done")
+        return self._store.has(f"{step.folder}/done")
 
     def close(self, step: Step) -> None:
         """Fold the receipts into one, and free the space that the tasks used."""
         stages: dict[str, float] = {}
-        remarks = set()
+        remarks, versions = set(), set()
         for task in (task for phase in step.phases for task in phase.tasks):
             receipt = json.loads(self._store.read(receipt_key(task)))
             stage = task.action.partition(".")[0]
             stages[stage] = stages.get(stage, 0.0) + receipt["seconds"]
             remarks.add(receipt["remark"])
-        summary = {"seconds": stages, "remarks": sorted(remarks - {None})}
+            versions.update(receipt.get("versions", {}).items())
+        summary = {
+            "seconds": stages,
+            "remarks": sorted(remarks - {None}),
+            "versions": sorted(versions),
+        }
         self._store.write(f"{step.folder}/done", to_json(summary))
         self.tidy(step)
 
@@ -147,17 +152,9 @@ class Ledger:
     def summary(self, step: Step) -> dict[str, Any]:
         return json.loads(self._store.read(f"{step.folder}/done"))
 
-    def _has_object(self, key: str) -> bool:
-        """Asked for every task. In a bucket, `exists` would go on to look for a prefix."""
-        try:
-            self._store.read(key)
-        except FileNotFoundError:
-            return False
-        return True
-
     def _resumable(self, step: Step) -> bool:
         started = f"{step.folder}/started"
-        if self.is_closed(step) or not self._store.exists(started):
+        if self.is_closed(step) or not self._store.has(started):
             return False
         return self._store.read(started) == step.cut.encode()
 
@@ -172,7 +169,7 @@ class Ledger:
 
     def _owned(self, name: str) -> list[str]:
         key = f"{_STEPS}/{name}/owns.json"
-        keys = json.loads(self._store.read(key)) if self._store.exists(key) else []
+        keys = json.loads(self._store.read(key)) if self._store.has(key) else []
         # An output folder may have come from somebody else.
         paths = map(PurePosixPath, keys)
         return [str(p) for p in paths if p.parts and not p.is_absolute() and ".." not in p.parts]

@@ -1,7 +1,11 @@
 """Doing one task, whichever runner handed it over."""
 
+import functools
 import importlib
+import platform
 import time
+from importlib.metadata import distributions
+from types import ModuleType
 
 from pydantic_core import to_json
 
@@ -9,11 +13,24 @@ from plaquemap.core.messages import Task
 from plaquemap.runtime.steps import receipt_key
 from plaquemap.store.base import Store
 
+_LIBRARIES = ("plaquemap", "numpy", "scipy", "numba", "openvino", "itk-elastix", "tensorstore")
+
 
 def perform(task: Task, store: Store) -> None:
     """Run the task's stage, which is only now imported, and write the receipt last."""
     started = time.perf_counter()
     stage, function = task.action.split(".")
-    remark = getattr(importlib.import_module(f"plaquemap.stages.{stage}"), function)(task, store)
-    receipt = {"seconds": time.perf_counter() - started, "remark": remark}
+    remark = getattr(import_stage(stage), function)(task, store)
+    receipt = {"seconds": time.perf_counter() - started, "remark": remark, "versions": versions()}
     store.write(receipt_key(task), to_json(receipt))
+
+
+def import_stage(name: str) -> ModuleType:
+    return importlib.import_module(f"plaquemap.stages.{name}")
+
+
+@functools.cache
+def versions() -> dict[str, str]:
+    """Of those that are installed: a service's image has only what it needs."""
+    found = {name: package.version for name in _LIBRARIES for package in distributions(name=name)}
+    return {"python": platform.python_version()} | found
