@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from plaquemap.api.atlas import import_atlas
     from plaquemap.api.cancel import cancel
     from plaquemap.api.check import check
+    from plaquemap.api.compare import compare
     from plaquemap.api.demo import demo
     from plaquemap.api.evaluate import evaluate
     from plaquemap.api.pick import pick
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from plaquemap.api.retry import retry
     from plaquemap.api.run import run
     from plaquemap.api.serve import serve
+    from plaquemap.api.simulate_study import simulate_study
     from plaquemap.api.status import status
     from plaquemap.api.submit import submit
     from plaquemap.api.train import train
@@ -30,6 +32,7 @@ __all__ = [
     "RegistrationError",
     "cancel",
     "check",
+    "compare",
     "demo",
     "evaluate",
     "import_atlas",
@@ -38,6 +41,7 @@ __all__ = [
     "retry",
     "run",
     "serve",
+    "simulate_study",
     "status",
     "submit",
     "train",

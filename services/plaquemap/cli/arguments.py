@@ -6,7 +6,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any, NoReturn
 
-from plaquemap.cli import labelling
+from plaquemap.cli import comparing, labelling, simulation
 from plaquemap.cli.flags import FLAGS, INPUT, OF_AN_IMAGE, OR_BUCKET, OUT, add_command, add_flags
 
 
@@ -30,6 +30,8 @@ def build_parser() -> argparse.ArgumentParser:
     for add in _demo, _check, _run, _register, _transform, _atlas, _submit:
         add(commands)
     labelling.add_commands(commands)
+    comparing.add_commands(commands)
+    simulation.add_commands(commands)
     _cluster(commands)
     _triton_models(commands)
     return parser

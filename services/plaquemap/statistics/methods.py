@@ -17,7 +17,7 @@ class Method:
     smoothing: str = "adaptive"
     statistic: str = "welch"
     """Welch's t is taken on the square root of the burden, Student's on the burden itself."""
-    cluster_forming_p: float = 0.05
+    cluster_forming_p: float = 0.01
 
 
 METHODS = {
@@ -25,7 +25,7 @@ METHODS = {
     "tfce": Method("tfce"),
     "max-t": Method("max-t"),
     "fdr": Method("fdr"),
-    "vandenberghe2018": Method("cluster-mass", "gaussian", "student"),
+    "vandenberghe2018": Method("cluster-mass", "gaussian", "student", 0.05),
 }
 
 

@@ -1,0 +1,99 @@
+"""Table 2 of Vandenberghe et al. 2018, and what the default finds beside the paper's method.
+
+python -m benchmarks.table2 [--first-seed N]
+"""
+
+import argparse
+import sys
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from benchmarks.studies import binned, brain_study, corrected_f1, f1, paper_study
+from plaquemap.simulate.boolean_poisson import true_load
+from plaquemap.statistics.bootstrap import bootstrap_error, kernel_ladder
+from plaquemap.statistics.methods import Options
+from plaquemap.statistics.smoothing import gaussian, over_tissue, voronoi
+
+PAPER = {
+    40: {"binning": (8.26e-5, 0.13), "voronoi": (8.27e-6, 0.44), "gaussian": (4.25e-6, 0.74)},
+    80: {"binning": (1.52e-4, 0.07), "voronoi": (2.67e-5, 0.55), "gaussian": (1.44e-5, 0.76)},
+    160: {"binning": (3.01e-4, 0.37), "voronoi": (8.14e-5, 0.64), "gaussian": (4.48e-5, 0.73)},
+}
+LEAST_F1 = {40: 0.78, 80: 0.82, 160: 0.85}
+METHODS = {
+    "default": Options(permutations=1000),
+    "paper's": Options(permutations=1000, method="vandenberghe2018"),
+}
+
+
+def true_error(burdens, expected):
+    return np.mean((np.mean([over_tissue(own) for own in burdens], axis=0) - expected) ** 2)
+
+
+def as_in_the_paper(cohort, truth, expected):
+    """Uncorrected tests, with the kernel that has the least bootstrap error over the groups."""
+    voxel_um, groups = cohort.grid.voxel_um, (cohort.burdens[:10], cohort.burdens[10:])
+    ladder = kernel_ladder(cohort.grid)[3:]
+    chosen = np.argmin([sum(bootstrap_error(g, voxel_um, k) for g in groups) for k in ladder])
+    errors = [true_error([gaussian(b, voxel_um, k) for b in groups[1]], expected) for k in ladder]
+    maps = {
+        "binning": cohort.burdens,
+        "voronoi": [voronoi(own, voxel_um) for own in cohort.burdens],
+        "gaussian": [gaussian(own, voxel_um, ladder[chosen]) for own in cohort.burdens],
+    }
+    for name, burdens in maps.items():
+        values = np.array([over_tissue(own) for own in burdens], float)
+        found = stats.ttest_ind(values[:10], values[10:]).pvalue < 0.05
+        off = abs(chosen - np.argmin(errors)) if name == "gaussian" else np.nan
+        yield name, true_error(burdens[10:], expected), f1(found, truth), off
+
+
+def repeat_table(rate, seeds):
+    expected, rows, scores = binned(true_load(rate)), [], []
+    for seed in seeds:
+        cohort, truth = paper_study(rate, seed)
+        rows += as_in_the_paper(cohort, truth, expected)
+        scores.append({name: corrected_f1(cohort, truth, way) for name, way in METHODS.items()})
+    table = pd.DataFrame(rows, columns=["maps", "error", "F1", "kernel steps off"])
+    table = table.groupby("maps", sort=False).agg(
+        {"error": "mean", "F1": "mean", "kernel steps off": "max"}
+    )
+    table[["paper's error", "paper's F1"]] = list(PAPER[rate].values())
+    scores = pd.DataFrame(scores)
+    print(f"\nΛ = {rate}\n{table.to_string(float_format='{:.3g}'.format)}")
+    print(f"Corrected F1: {describe(scores)}; target {LEAST_F1[rate]}", flush=True)
+    return (
+        table["error"].is_monotonic_decreasing
+        and table["F1"].is_monotonic_increasing
+        and table["kernel steps off"].max() <= 1
+        and scores["default"].mean() >= LEAST_F1[rate]
+    )
+
+
+def compare_in_3d(effect, factor, seeds):
+    studies = (brain_study(effect, factor, seed) for seed in seeds)
+    scores = pd.DataFrame(
+        {name: corrected_f1(*study, way) for name, way in METHODS.items()} for study in studies
+    )
+    print(f"3D, {effect}, × {factor}: {describe(scores)}", flush=True)
+    return scores["default"].mean() >= scores["paper's"].mean()
+
+
+def describe(scores):
+    return ", ".join(f"{name} {own.mean():.3f} ± {own.sem():.3f}" for name, own in scores.items())
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--first-seed", type=int, default=0)
+    first = parser.parse_args().first_seed
+    seeds = range(first, first + 10)
+    met = [repeat_table(rate, seeds) for rate in PAPER]
+    met += [compare_in_3d(e, factor, seeds) for e in ("round", "thin") for factor in (0.4, 2)]
+    sys.exit(0 if all(met) else "A target was missed.")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,136 @@
+"""Connected voxels of one sign: their mass, and threshold-free cluster enhancement (TFCE).
+
+Voxels are numbered in raster order within a mask, and touch by their faces.
+"""
+
+import cc3d
+import numba
+import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
+
+from plaquemap.statistics.lanes import LANES, above, load
+
+_MOST_LEVELS = 1000
+
+
+def find_neighbours(mask: np.ndarray) -> np.ndarray:
+    """(voxels, 6): the three earlier neighbours, then the three later ones; -1 for none."""
+    padded = np.pad(mask, 1)
+    places = np.flatnonzero(padded)
+    numbers = np.full(padded.size, -1, np.int32)
+    numbers[places] = np.arange(len(places))
+    steps = np.cumprod([1, padded.shape[2], padded.shape[1]])
+    return np.stack([numbers[places + step] for step in (*-steps, *steps)], axis=1)
+
+
+def label_signs(signs: np.ndarray, mask: np.ndarray) -> np.ndarray:
+    """Number the clusters of voxels that have the same sign. 0 stays 0."""
+    volume = np.zeros(mask.shape, np.uint8)
+    volume[mask] = signs % 3
+    return cc3d.connected_components(volume, connectivity=6)[mask].astype(np.intp)
+
+
+@numba.njit(cache=True, _nrt=False)
+def _root(parents: np.ndarray, node: int) -> int:
+    while parents[node] != node:
+        parents[node] = parents[parents[node]]
+        node = parents[node]
+    return node
+
+
+@numba.njit(cache=True)
+def largest_masses(scores: np.ndarray, threshold: float, neighbours: np.ndarray) -> np.ndarray:
+    """For each lane, the largest sum of |score| over a cluster beyond the threshold.
+
+    One sweep serves all lanes. It visits only the few that pass, and remembers their clusters
+    only as far back as a neighbour can lie.
+    """
+    reach = 1
+    for v in range(len(scores)):
+        for axis in range(3):
+            while neighbours[v, axis] >= 0 and v - neighbours[v, axis] >= reach:
+                reach *= 2
+    passed = np.zeros((reach, 2), np.int64)
+    recent = np.empty((reach, LANES), np.int32)
+    # Only the pages that are written to take memory.
+    parents, masses = np.empty(scores.size, np.int32), np.empty(scores.size, np.float64)
+    largest, count = np.zeros(LANES), 0
+    for v in range(len(scores)):
+        here = v & (reach - 1)
+        for side in range(2):
+            bits = passed[here, side] = above(load(scores, v) * (1 - 2 * side), threshold)
+            while bits:
+                lane = trailing_zeros(bits)
+                bits &= bits - 1
+                own = -1
+                for axis in range(3):
+                    there = neighbours[v, axis] & (reach - 1)
+                    if neighbours[v, axis] >= 0 and passed[there, side] >> lane & 1:
+                        other = _root(parents, recent[there, lane])
+                        if own >= 0 and other != own:
+                            parents[own] = other
+                            masses[other] += masses[own]
+                        own = other
+                if own < 0:
+                    own, parents[count], masses[count] = count, count, 0
+                    count += 1
+                recent[here, lane] = own
+                masses[own] += abs(scores[v, lane])
+                largest[lane] = max(largest[lane], masses[own])
+    return largest
+
+
+@numba.njit(cache=True)
+def enhance(scores: np.ndarray, step: float, neighbours: np.ndarray) -> np.ndarray:
+    """TFCE: the sum, over heights h up to |score|, of sqrt(cluster's voxels at h) × h² × step.
+
+    Voxels join from the highest down, which builds the tree of all clusters at all heights once.
+    """
+    levels = np.minimum(np.abs(scores) / step, _MOST_LEVELS).astype(np.int16)
+    parents, sizes, joined = _cluster_tree(levels, scores > 0, neighbours)
+    up_to = np.cumsum(np.arange(_MOST_LEVELS + 1) ** 2) * step**3
+    enhanced = (np.sqrt(sizes) * up_to[levels]).astype(np.float32)
+    for v in joined[::-1]:
+        own = up_to[levels[v]] - up_to[levels[parents[v]]]
+        enhanced[v] = enhanced[parents[v]] + np.sqrt(sizes[v]) * own
+    return enhanced
+
+
+@numba.njit(cache=True)
+def _cluster_tree(
+    levels: np.ndarray, positive: np.ndarray, neighbours: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each voxel's parent, the voxels under it, and the order in which they got their parents."""
+    parents = np.arange(len(levels)).astype(np.int32)
+    roots, sizes, joined = parents.copy(), np.ones_like(parents), np.empty_like(parents)
+    signs, count = np.zeros(len(levels), np.int8), 0
+    for v in _highest_first(levels):
+        own, signs[v] = v, 1 if positive[v] else -1
+        for side in range(6):
+            other = neighbours[v, side]
+            if other < 0 or signs[other] != signs[v]:
+                continue
+            top = np.int32(_root(roots, other))
+            if top != own:
+                # On one level either may be the parent, and the larger keeps the paths short.
+                if levels[top] == levels[own] and sizes[top] > sizes[own]:
+                    own, top = top, own
+                parents[top] = roots[top] = own
+                sizes[own] += sizes[top]
+                joined[count] = top
+                count += 1
+    return parents, sizes, joined[:count]
+
+
+@numba.njit(cache=True)
+def _highest_first(levels: np.ndarray) -> np.ndarray:
+    """A counting sort of the voxels above level 0."""
+    places = np.zeros(_MOST_LEVELS + 2, np.int64)
+    for level in levels:
+        places[_MOST_LEVELS + 1 - level] += 1
+    places = np.cumsum(places)
+    order = np.empty(len(levels), np.int32)
+    for v in range(len(levels)):
+        order[places[_MOST_LEVELS - levels[v]]] = v
+        places[_MOST_LEVELS - levels[v]] += 1
+    return order[: places[_MOST_LEVELS - 1]]

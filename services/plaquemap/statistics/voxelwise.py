@@ -1,0 +1,74 @@
+"""One contrast's maps: t, corrected p and the significant clusters."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from plaquemap.core.errors import InputError
+from plaquemap.statistics.animals import Fold
+from plaquemap.statistics.burden_maps import BurdenMaps
+from plaquemap.statistics.clustering import label_signs
+from plaquemap.statistics.design import Contrast
+from plaquemap.statistics.inference import Inference, infer
+from plaquemap.statistics.methods import ALPHA, FEWEST_ANIMALS, Method
+from plaquemap.statistics.relabelling import Relabellings
+from plaquemap.statistics.results import ContrastMaps
+
+
+@dataclass(frozen=True)
+class VoxelTest:
+    maps: ContrastMaps
+    masses: np.ndarray
+    """Of the significant clusters, in the order of their numbers."""
+    spread_ratio: float
+
+
+@dataclass(frozen=True)
+class VoxelTester:
+    burden: BurdenMaps
+    method: Method
+    fold: Fold | None = None
+    family: int = 1
+    """The number of contrasts, by which every corrected p is multiplied."""
+    progress: bool = False
+
+    def test(self, contrast: Contrast, relabellings: Relabellings, first: int = 1) -> VoxelTest:
+        """Clusters are numbered from `first`, the heaviest first."""
+        found = self._infer(contrast, relabellings)
+        p = np.minimum(found.p * self.family, 1)
+        labels = label_signs(np.sign(found.t) * (p <= ALPHA), self.burden.mask)
+        masses = np.bincount(labels, np.abs(found.scores))[1:]
+        order = np.argsort(-masses, kind="stable")
+        numbers = np.concatenate([[0], np.argsort(order) + first]).astype(np.int32)
+        maps = ContrastMaps(
+            contrast.name,
+            tested=self._volume(found.tested, False),
+            t=self._volume(found.t, 0),
+            p_corrected=self._volume(p.astype(np.float32), 1),
+            clusters=self._volume(numbers[labels], 0),
+            permutations=len(relabellings),
+            exhaustive=relabellings.exhaustive,
+            smallest_p=min(relabellings.smallest_p * self.family, 1),
+        )
+        return VoxelTest(maps, masses[order], found.spread_ratio)
+
+    def _infer(self, contrast: Contrast, relabellings: Relabellings) -> Inference:
+        values = self.burden.values
+        observations = contrast.observe(
+            np.sqrt(values) if self.method.statistic == "welch" else values
+        )
+        found = infer(
+            observations, self.burden.mask, contrast, self.method, relabellings, self.progress
+        )
+        if not found.tested.any():
+            raise InputError(
+                f"{contrast.name} can be tested nowhere: no voxel is covered by enough animals "
+                f"({FEWEST_ANIMALS} in each group). For hemibrains of both sides, give "
+                "--fold-hemispheres. Otherwise see whether the samples share one space."
+            )
+        return found
+
+    def _volume(self, values: np.ndarray, outside: float) -> np.ndarray:
+        volume = np.full(self.burden.mask.shape, outside, values.dtype)
+        volume[self.burden.mask] = values
+        return self.fold.unfold(volume) if self.fold else volume
