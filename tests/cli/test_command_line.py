@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import sys
+import time
 from importlib.metadata import version
 
 import pytest
@@ -51,6 +52,7 @@ def test_a_flag_that_is_left_out_does_not_override_the_yaml():
         "register in --out out --to t --channel 1 --to-voxel-size 5 2 2 --to-orientation asr",
         "pick in --out o --count 3 --size 9 9 9 --editor fiji --seed 1 --marker a --model m",
         "evaluate found true --json --marker a --voxel-size 5 2 2",
+        "compare s.csv --out o --control wt --covariates sex age --voxel-size 2 2 --template none",
         "status",
         "status study/mouse",
         "retry study/mouse",
@@ -118,7 +120,14 @@ def test_ctrl_c_ends_without_a_traceback(tmp_path):
         # A shell makes its background jobs, such as a CI run, ignore Ctrl-C.
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     )
-    with (tmp_path / "sample.yaml").open("w"):  # Returns once the command is reading it.
-        process.send_signal(signal.SIGINT)
+    writer = None
+    while writer is None:
+        assert process.poll() is None, process.communicate()[1]
+        try:
+            writer = os.open(tmp_path / "sample.yaml", os.O_WRONLY | os.O_NONBLOCK)
+        except OSError:  # The command is not reading it yet.
+            time.sleep(0.02)
+    process.send_signal(signal.SIGINT)
+    os.close(writer)
     assert process.communicate()[1].strip() == b"plaquemap: stopped."
     assert process.returncode == 130

@@ -71,12 +71,26 @@ def read_delimited(
     The header decides the delimiter, and lines above it are a title. Empty rows are skipped.
     `aliases` maps other names of a column (in lower case, with `_`) to the name wanted.
     """
+    return parse_delimited(path, read_text(path, MAX_TABLE_BYTES), required, aliases)
+
+
+def column_name(heading: str) -> str:
+    return re.sub(r"[\W_]+", "_", re.sub("[µμ]", "u", heading.lower())).strip("_")
+
+
+def is_number(cell: str) -> bool:
+    return bool(_NUMBER.fullmatch(cell.replace("−", "-")))
+
+
+def parse_delimited(
+    path: InputPath, text: str, required: Sequence[str], aliases: Mapping[str, str] | None = None
+) -> Table:
+    """As `read_delimited`, for text that came from `path`."""
 
     def name_of(heading: str) -> str:
-        name = re.sub(r"[\W_]+", "_", re.sub("[µμ]", "u", heading.lower())).strip("_")
+        name = column_name(heading)
         return (aliases or {}).get(name, name)
 
-    text = read_text(path, MAX_TABLE_BYTES)
     for delimiter in _DELIMITERS:
         rest = io.StringIO(text, newline="")
         for line, header in itertools.islice(_rows(path, rest, delimiter), _ROWS_ABOVE_HEADER):

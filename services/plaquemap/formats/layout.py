@@ -19,6 +19,7 @@ REGISTRATION_FILES = (
 )
 """In the order of writing: a folder with the last is whole, and passed the quality gate."""
 REPORT, RUN_RECORD = "report.html", "run.json"
+STUDY_RECORD = "compare.json"
 
 SHARD = (32, 512, 512)
 BOX_LEVELS = 3

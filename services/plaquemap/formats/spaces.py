@@ -24,7 +24,13 @@ _VOXELS_PER_READ = 2**23
 
 def read_overview(source: Reader, grid: Grid, orientation: str | None) -> tuple[Volume, Space]:
     """An image as it is, or averaged down if it has more than 2^26 voxels."""
-    small = _within_memory(grid)
+    small = within(grid, _MOST_VOXELS)
+    image = Volume(read_resampled(source, grid, small), small, orientation)
+    return image, space_of(source, grid, small, orientation)
+
+
+def space_of(source: Reader, grid: Grid, small: Grid, orientation: str | None) -> Space:
+    """Where a grid over the image lies, in a NIfTI file's own world if it has one."""
     affine = None
     if isinstance(source, Nifti) and (source.voxel_um, source.orientation) == (
         grid.voxel_um,
@@ -34,19 +40,19 @@ def read_overview(source: Reader, grid: Grid, orientation: str | None) -> tuple[
         to_file[:3, 3] = grid.to_index(np.array(small.origin_um))
         affine = source.affine @ to_file
         affine[:3] *= small.voxel_um[0] / 1000 / np.linalg.norm(affine[:3, 0])
-    space = Space(
+    return Space(
         grid=small,
         orientation=orientation,
         file_grid=grid,
         file_orientation=source.orientation,
         nifti_affine=None if affine is None else affine.tolist(),
     )
-    return Volume(read_resampled(source, grid, small), small, orientation), space
 
 
-def _within_memory(grid: Grid) -> Grid:
+def within(grid: Grid, most_voxels: int) -> Grid:
+    """The grid itself, or a coarser one with no more than that many voxels."""
     small, finest = grid, min(grid.voxel_um)
-    while math.prod(small.shape) > _MOST_VOXELS:
+    while math.prod(small.shape) > most_voxels:
         finest *= 1.05
         small = _no_finer_than(grid, finest)
     return small

@@ -46,16 +46,8 @@ def render_report(
     `overview` is an image of the whole sample. `read_crop` gets boxes that lie inside `grid`,
     at most 12 per marker.
     """
-    environment = Environment(
-        loader=PackageLoader("plaquemap.report"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters["number"] = _number
-    environment.tests["missing"] = pd.isna
-    return environment.get_template("report.html").render(
+    return render(
+        "report.html",
         title=title,
         facts=facts,
         notes=notes,
@@ -66,6 +58,20 @@ def render_report(
         sections=central_sections(overview, quantities.objects),
         markers=[_marker_part(quantities, name, read_crop, grid) for name in quantities.markers],
     )
+
+
+def render(template: str, **values: object) -> str:
+    """Any text among the values stays text."""
+    environment = Environment(
+        loader=PackageLoader("plaquemap.report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters["number"] = _number
+    environment.tests["missing"] = pd.isna
+    return environment.get_template(template).render(values)
 
 
 def _marker_part(quantities: Quantities, name: str, read_crop: ReadCrop, grid: Grid) -> _MarkerPart:
@@ -94,6 +100,6 @@ def _number(value: float | None) -> str:
     """Three significant digits without an exponent. Counts stay whole, and a dash is no value."""
     if value is None or pd.isna(value):
         return "\N{EN DASH}"
-    if isinstance(value, int) or value == 0:
+    if isinstance(value, int) or value == 0 or math.isinf(value):
         return f"{value:,.0f}"
     return f"{value:,.{max(0, 2 - math.floor(math.log10(abs(value))))}f}"

@@ -1,0 +1,72 @@
+"""The tables and the atlas of samples that `run` has measured in an atlas."""
+
+from collections.abc import Sequence
+
+import pandas as pd
+
+from plaquemap.core.atlas import Atlas
+from plaquemap.core.errors import InputError
+from plaquemap.formats.atlases import load_atlas
+from plaquemap.formats.images.reader import naming_damage
+from plaquemap.store.inputs import open_binary
+from plaquemap.study.maps import objects_table
+from plaquemap.study.specimens import Specimen, refuse_unlike
+
+_PLACE = ["atlas_z_um", "atlas_y_um", "atlas_x_um"]
+
+
+def refuse_other_atlases(specimens: Sequence[Specimen]) -> None:
+    """An atlas is known by its regions and their volumes, since a folder can be moved or edited."""
+    cure = "Run them all with one --atlas."
+    refuse_unlike(specimens, "atlases", lambda s: "one" if s.in_atlas else "none", cure)
+    if not specimens[0].in_atlas:
+        return
+    first = read_regions(specimens[0])
+    for other in specimens[1:]:
+        with other.named_in_errors():
+            ours, theirs = (s.run.settings for s in (other, specimens[0]) if s.run)
+            if not _volumes(read_regions(other)).equals(_volumes(first)):
+                raise InputError(
+                    f"the samples have different atlases, or leave out different regions. This "
+                    f"one has {_spell(ours)}, but {specimens[0].listed.row.sample} has "
+                    f"{_spell(theirs)}. {cure}"
+                )
+
+
+def atlas_of(specimen: Specimen) -> Atlas:
+    """The one that the sample was run with. --atlas says where it is now."""
+    assert specimen.run
+    name = specimen.settings.atlas or specimen.run.settings["atlas"]
+    try:
+        atlas = load_atlas(name)
+    except InputError as error:
+        raise InputError(f"{error} If the runs' atlas has moved, name it with --atlas.") from None
+    ids = {structure.id for structure in atlas.structures}
+    listed = {region for region in read_regions(specimen)["region_id"] if region > 0}
+    if atlas.grid.shape != specimen.deposit().grid.shape or not listed <= ids:
+        raise InputError(f"{name} is not the atlas that the samples were run with. Give that one.")
+    return atlas
+
+
+def read_regions(specimen: Specimen) -> pd.DataFrame:
+    path = specimen.path / "regions.csv"
+    text = dict.fromkeys(("marker", "acronym", "name"), str)
+    with naming_damage(path), open_binary(path, in_order=True) as file:
+        table = pd.read_csv(file, keep_default_na=False, na_values=[""], dtype=text)
+        return table[table["marker"] == specimen.marker].reset_index(drop=True)
+
+
+def read_objects(specimen: Specimen) -> pd.DataFrame:
+    path, own = specimen.path / "objects.parquet", [("marker", "==", specimen.marker)]
+    with naming_damage(path), open_binary(path, in_order=True) as file:
+        table = pd.read_parquet(file, columns=[*_PLACE, "volume_um3"], filters=own)
+    return objects_table(table[_PLACE].to_numpy(), table["volume_um3"].to_numpy())
+
+
+def _volumes(regions: pd.DataFrame) -> pd.DataFrame:
+    return regions[["region_id", "hemisphere", "atlas_volume_mm3"]].round(9)
+
+
+def _spell(settings: dict[str, object]) -> str:
+    excluded = settings["exclude_regions"]
+    return f"{settings['atlas']}" + (f" without {excluded}" if excluded else "")
