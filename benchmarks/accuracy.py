@@ -11,8 +11,9 @@ from defusedxml import ElementTree
 from scipy import ndimage
 
 import plaquemap
-from benchmarks.phantoms import CAMERA_UM, draw_diameters, make_phantom
+from benchmarks.phantoms import CAMERA_UM, Phantom, draw_diameters, make_phantom
 from plaquemap.measurement.scoring import Score, match_objects
+from plaquemap.simulate.plaques import KINDS, Plaque, plant, scatter
 
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 STP_UM = (5.0, 2.0, 2.0)
@@ -56,6 +57,16 @@ def on_real_tissue(seed, data, load=0.01):
     """Plaques planted in the part of the two-photon autofluorescence that is all tissue."""
     tissue = tifffile.imread(data / "stp_cells/background.tif")[:, 170:, 120:]
     return planted(seed, tissue.shape, load, STP_UM, background=tissue)
+
+
+def of_one_kind(seed, kind, shape=(128, 192, 192)):
+    """Plaques from the generator that training uses, imaged as in the demo."""
+    rng = np.random.default_rng(seed)
+    radii = np.clip(3.2 * np.exp(rng.normal(0, 0.4, 250)), 1.5, 15)
+    places = zip(*scatter(rng, np.ones(shape, bool), radii, touching=0.05), strict=True)
+    truth = plant(rng, shape, [Plaque(*place, rng.uniform(270, 900), kind) for place in places])
+    light = ndimage.gaussian_filter(300 + truth.signal, (0.7, 0.4, 0.4))
+    return Phantom(rng.poisson(light).astype(np.uint16), truth.labels, MODEL_UM)
 
 
 def recovered_drops(seeds, shape, load, **settings):
@@ -119,6 +130,9 @@ def report_simulated(seed, **settings):
         planted(seed + n, (128, 320, 320), load) for n, load in enumerate((0.005, 0.02, 0.05) * 2)
     )
     _print_score("simulated tissue", *score_phantoms(phantoms, **settings))
+    for kind in KINDS:
+        ratio = score_phantoms([of_one_kind(seed, kind)], **settings)[1]
+        print(f"Training's own {kind} plaques: volume {ratio - 1:+.0%}")
     for load in LOADS:
         # A light load needs more tissue to hold a hundred plaques or so.
         shape, volumes = ((256, 384, 384), 4) if load < 0.005 else ((192, 256, 256), 1)
@@ -162,7 +176,7 @@ def _print_score(background, score, ratio):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", default="default")
-    parser.add_argument("--seed", type=int, default=8000)
+    parser.add_argument("--seed", type=int, default=9000)
     parser.add_argument("--data", type=Path, default=DATA)
     options = parser.parse_args()
     if options.data.is_dir():
