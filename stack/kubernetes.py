@@ -3,7 +3,6 @@
 import secrets
 import subprocess
 from pathlib import Path
-from typing import Self
 
 from stack.process import HOST, Process, free_port
 from stack.programs import programs
@@ -12,7 +11,7 @@ from stack.programs import programs
 class ApiServer(Process):
     def __init__(self, folder: Path) -> None:
         binaries, port, token = programs("kubernetes"), free_port(), secrets.token_hex(16)
-        self._etcd, etcd_url = _etcd(binaries, folder)
+        etcd, etcd_url = _etcd(binaries, folder)
         (folder / "tokens.csv").write_text(f"{token},admin,1,system:masters\n")
         key = folder / "accounts.key"
         subprocess.run(["openssl", "genrsa", "-out", key, "2048"], check=True, capture_output=True)
@@ -31,7 +30,7 @@ class ApiServer(Process):
             "--endpoint-reconciler-type=none",
             "--authorization-mode=RBAC",
         ]
-        super().__init__(command, folder / "kube-apiserver.log")
+        super().__init__(command, folder / "kube-apiserver.log", companion=etcd)
         self._kubectl = [
             str(binaries / "kubectl"),
             "--kubeconfig=/dev/null",
@@ -47,14 +46,6 @@ class ApiServer(Process):
 
     def ready(self) -> bool:
         return self.kubectl("get", "--raw=/readyz").returncode == 0
-
-    def start(self, wait: bool = True) -> Self:
-        self._etcd.start()
-        return super().start(wait)
-
-    def __exit__(self, *_: object) -> None:
-        self.kill()
-        self._etcd.kill()
 
 
 def _etcd(binaries: Path, folder: Path) -> tuple[Process, str]:

@@ -73,8 +73,10 @@ class Process:
         command: Sequence[str | Path],
         log: Path,
         environment: Mapping[str, str] | None = None,
+        companion: "Process | None" = None,
     ) -> None:
-        self.command, self.log = command, log
+        """A `companion` starts first, and lives through restarts to the end of the `with` block."""
+        self.command, self.log, self._companion = command, log, companion
         self.environment = {**os.environ, **(environment or {})}
         self._child: subprocess.Popen[bytes] | None = None
 
@@ -92,6 +94,8 @@ class Process:
 
     def start(self, wait: bool = True) -> Self:
         """Does nothing to a process that is running."""
+        if self._companion:
+            self._companion.start()
         if not self.running:
             self.kill()  # One that ended by itself may have left children.
             self.log.parent.mkdir(parents=True, exist_ok=True)
@@ -154,3 +158,5 @@ class Process:
 
     def __exit__(self, *_: object) -> None:
         self.kill()
+        if self._companion:
+            self._companion.kill()

@@ -5,7 +5,7 @@ import json
 import secrets
 import urllib.request
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 from stack.process import HOST, Process, answers, fetch, free_port
 from stack.programs import COMPONENTS, programs
@@ -26,12 +26,13 @@ class RabbitMQ(Process):
         (folder / "conf.d/20-local.conf").write_text(self._local_settings() + settings)
         binaries, mapper_port = programs("rabbitmq"), str(free_port())
         environment = _environment(folder) | {"ERL_EPMD_PORT": mapper_port}
-        super().__init__([binaries / "rabbitmq-server"], folder / "rabbitmq.log", environment)
-        self.environment["PATH"] = f"{binaries}:{self.environment['PATH']}"
         # Erlang would otherwise start its port mapper as a daemon that nobody stops.
-        self._mapper = Process(
+        mapper = Process(
             [binaries / "epmd", "-address", HOST, "-port", mapper_port], folder / "epmd.log"
         )
+        log = folder / "rabbitmq.log"
+        super().__init__([binaries / "rabbitmq-server"], log, environment, mapper)
+        self.environment["PATH"] = f"{binaries}:{self.environment['PATH']}"
 
     def new_url(self) -> str:
         """The address of a new virtual host, which has no queues yet."""
@@ -60,14 +61,6 @@ class RabbitMQ(Process):
         except OSError:
             return False
         return True
-
-    def start(self, wait: bool = True) -> Self:
-        self._mapper.start()
-        return super().start(wait)
-
-    def __exit__(self, *_: object) -> None:
-        self.kill()
-        self._mapper.kill()
 
     def _local_settings(self) -> str:
         return (
