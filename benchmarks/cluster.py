@@ -49,6 +49,13 @@ def run_embedded(folder):
     return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime, record
 
 
+def evict(folder):
+    """MinIO writes past the page cache, so the chain reads from the disk, as any large run does."""
+    for path in (folder / "planes").iterdir():
+        with path.open("rb") as file:
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
 def run_chain(site, parts, folder, name):
     """CPU seconds of each part from the sample's last file to its result, and run.json."""
     site.minio.upload(folder / "planes", INBOX, f"{name}/planes")
@@ -62,7 +69,9 @@ def run_chain(site, parts, folder, name):
 
 def compare(site, parts, work, title):
     write_sample(folder := work / "sample", title)
-    alone, record = run_embedded(folder)
+    cached, record = run_embedded(folder)
+    evict(folder)
+    alone, _ = run_embedded(folder)
     used, theirs = run_chain(site, parts, folder, title)
     shutil.rmtree(folder)
     if theirs["findings"] != record["findings"]:
@@ -70,7 +79,8 @@ def compare(site, parts, work, title):
     total, gigavoxels = sum(used.values()), math.prod(IMAGES[title][0]) / 1e9
     print(
         f"{title}, {gigavoxels:.2f} Gvoxel, {theirs['runtimes']} against {record['runtimes']}: "
-        f"{total:.1f} CPU-s, {total / alone:.2f}× the embedded run's {alone:.1f}\n  "
+        f"{total:.1f} CPU-s, {total / alone:.2f}× the embedded run's {alone:.1f} from the disk, "
+        f"{total / cached:.2f}× its {cached:.1f} from the page cache\n  "
         + ", ".join(f"{part} {seconds:.1f}" for part, seconds in used.items()),
         flush=True,
     )
