@@ -7,7 +7,7 @@ import statsmodels.api as sm
 from nilearn.mass_univariate._utils import calculate_cluster_measures, calculate_tfce
 from scipy import ndimage, stats
 
-from plaquemap.statistics.clustering import enhance, find_neighbours, largest_masses
+from plaquemap.statistics.clustering import ZONES, enhance, find_neighbours, largest_masses
 from plaquemap.statistics.inference import infer
 from plaquemap.statistics.linear_model import LinearModel
 from plaquemap.statistics.methods import METHODS, Method
@@ -93,11 +93,26 @@ def test_cluster_masses_are_scipys_and_nilearns_within_a_ragged_mask():
     maps = smooth_noise(rng, SHAPE, 64).reshape(*SHAPE, 64) * mask[..., None]
     scores, neighbours = np.ascontiguousarray(maps[mask]), find_neighbours(mask)
     expected = [largest_mass(maps[..., lane], 1) for lane in range(64)]
-    assert largest_masses(scores, np.float32(1), neighbours) == pytest.approx(expected, rel=1e-5)
+    zones = np.full(len(scores), ZONES, np.int8)
+    ours = largest_masses(scores, np.float32(1), neighbours, zones)[:, 0]
+    assert ours == pytest.approx(expected, rel=1e-5)
     # nilearn sums only what exceeds the threshold.
     excess = np.sign(scores) * (np.abs(scores) - 1).clip(min=0)
     theirs = calculate_cluster_measures(maps, 1, FACES, two_sided_test=True)[1]
-    assert largest_masses(excess, np.float32(0), neighbours) == pytest.approx(theirs, rel=1e-5)
+    ours = largest_masses(excess, np.float32(0), neighbours, zones)[:, 0]
+    assert ours == pytest.approx(theirs, rel=1e-5)
+
+
+def test_stepping_down_never_judges_against_less_than_what_remains():
+    scores = smooth_noise(np.random.default_rng(9), SHAPE, 64)
+    zones = np.full(SHAPE, ZONES, np.int8)
+    zones[:3], zones[3:5, :4] = 0, 1
+    ours = largest_masses(scores, np.float32(1), find_neighbours(MASK), zones.ravel())
+    for step in 1, 2:
+        remains = [largest_mass(lane.reshape(SHAPE) * (zones >= step), 1) for lane in scores.T]
+        assert (ours[:, step] >= np.array(remains) - 1e-3).all()
+        assert np.mean(np.isclose(ours[:, step], remains)) > 0.3
+    assert (np.diff(ours) <= 1e-9).all()
 
 
 def test_tfce_is_nilearns():

@@ -9,19 +9,25 @@ and the filter runs on a coarse grid of space and burden (Paris and Durand 2006)
 """
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 from scipy import sparse
 
 from plaquemap.core.geometry import Vector
+from plaquemap.statistics.animals import pooled
 from plaquemap.statistics.cohort import Burden
 from plaquemap.statistics.smoothing import blur, gaussian, over_tissue
 
-WIDENING = 1.5
-"""Of the bootstrap's kernel, which had to be narrow enough for the borders."""
-_ROUNDS = 3
+_PROBES, _REWEIGHINGS, _HEAVIEST = 20_000, 3, 50
+_ROUNDS = 2
 _MOST_LEVELS = 16
-_LEVEL_BLUR = 0.9
+_LEVEL_BLUR = 0.8
+# How many times the voxels of the bootstrap's kernel are pooled, at the mean burden. That kernel
+# had to be narrow enough for the borders.
+_GUIDE_POOLS, _FINAL_POOLS = 2.25, 4
+# As in Abramson's estimator, the kernel widens where plaques are few and narrows where they abound.
+_SPARSITY_POWER, _NARROWEST, _WIDEST = 1.2, 0.16, 1.7
 
 
 class GuidedFilter:
@@ -32,43 +38,76 @@ class GuidedFilter:
         guide: np.ndarray,
         tolerance: float,
         mask: np.ndarray,
-        voxel_um: Vector,
-        width_um: float,
+        sigmas: np.ndarray,
+        pools: float,
     ) -> None:
-        steps = [
-            max(1, int(width_um / size)) if n > 1 else 1
-            for size, n in zip(voxel_um, mask.shape, strict=True)
-        ]
-        level = max(tolerance, float(np.ptp(guide)) / (_MOST_LEVELS - 1), 1e-12)
+        spacing = max(tolerance, float(np.ptp(guide)) / (_MOST_LEVELS - 1), 1e-12)
+        root = 1 / max(np.count_nonzero(np.array(mask.shape) > 1), 1)
+        steps = np.maximum(sigmas * pools**root, 1).astype(int)
         places = [
             (index - index.min()) / step
             for index, step in zip(np.nonzero(mask), steps, strict=True)
         ]
-        self._shape, self._weights = _interpolation([(guide - guide.min()) / level, *places])
+        self._shape, self._weights = _interpolation([(guide - guide.min()) / spacing, *places])
+        levels = guide.min() + spacing * np.arange(self._shape[0]) + 1e-12
+        self._mixing = blur(np.eye(len(levels), dtype=np.float32), (_LEVEL_BLUR, 0.1))
+        sparsity = np.clip((guide.mean() / levels) ** _SPARSITY_POWER, _NARROWEST, _WIDEST)
+        widths = np.outer((pools * sparsity) ** root, sigmas)
         # Going to the coarse grid and back blurs too, by a variance of (step² - 1) / 3 voxels².
-        sigmas = [
-            math.sqrt((width_um / size) ** 2 - (step**2 - 1) / 3) / step
-            for size, step in zip(voxel_um, steps, strict=True)
-        ]
-        self._sigmas = (_LEVEL_BLUR, *sigmas)
+        self._sigmas = np.sqrt(np.maximum(widths**2 - (steps**2 - 1) / 3, 0.01)) / steps
 
     def __call__(self, burden: Burden) -> Burden:
         return Burden(self._spread(burden.load), self._spread(burden.coverage))
 
     def _spread(self, shares: np.ndarray) -> np.ndarray:
-        coarse = (self._weights.T @ shares).reshape(self._shape)
-        return self._weights @ blur(coarse, self._sigmas).ravel()
+        coarse = (self._weights.T @ shares).reshape(self._shape[0], -1)
+        levels = (self._mixing @ coarse).reshape(self._shape)
+        for level, sigmas in zip(levels, self._sigmas, strict=True):
+            level[:] = blur(level, sigmas)
+        return self._weights @ levels.ravel()
+
+
+def pool_by_precision(animals: Sequence[Burden], voxel_um: Vector, kernel_um: float) -> Burden:
+    """Add the animals up, with less weight on those whose maps stray further from the others'.
+
+    A plain sum would follow the noise of the more variable group. A filter guided by it would keep
+    that group's mean noise and smooth the rest away, which looks like an effect.
+    """
+    tissue = np.flatnonzero(pooled(animals).coverage)
+    probes = tissue[:: len(tissue) // _PROBES + 1]
+    roots = np.array(
+        [np.sqrt(over_tissue(gaussian(own, voxel_um, kernel_um)).flat[probes]) for own in animals]
+    )
+    covered = np.array([own.coverage.flat[probes] > 0 for own in animals])
+    weights = np.ones(len(animals))
+    for _ in range(_REWEIGHINGS):
+        shares = covered * weights[:, None]
+        errors = roots - (shares * roots).sum(axis=0) / shares.sum(axis=0)
+        # An animal draws the mean towards itself, which hides part of its error.
+        errors /= np.sqrt((1 - shares / shares.sum(axis=0)).clip(min=1e-6))
+        strays = np.array([_spread(e[c]) for e, c in zip(errors, covered, strict=True)]) ** 2
+        typical = np.median(strays) + 1e-30
+        weights = typical / strays.clip(typical / _HEAVIEST, typical * _HEAVIEST)
+    return pooled(
+        Burden(own.load * np.float32(w), own.coverage * np.float32(w))
+        for own, w in zip(animals, weights, strict=True)
+    )
+
+
+def _spread(values: np.ndarray) -> float:
+    return float(np.subtract(*np.quantile(values, [0.75, 0.25]))) if len(values) else 0.0
 
 
 def guided_filter(everyone: Burden, voxel_um: Vector, kernel_um: float) -> GuidedFilter:
     """The filter for a cohort whose maps add up to `everyone`, on the voxels that it covers."""
-    mask = everyone.coverage > 0
+    mask, sigmas = everyone.coverage > 0, kernel_um / np.array(voxel_um)
     guide, tolerance = _first_guide(everyone, voxel_um, kernel_um)
     within = Burden(everyone.load[mask], everyone.coverage[mask])
     for _ in range(_ROUNDS):
-        smooth = GuidedFilter(guide, tolerance, mask, voxel_um, WIDENING * kernel_um)
-        guide = np.sqrt(over_tissue(smooth(within)))
-    return GuidedFilter(guide, tolerance, mask, voxel_um, WIDENING * kernel_um)
+        guide = np.sqrt(
+            over_tissue(GuidedFilter(guide, tolerance, mask, sigmas, _GUIDE_POOLS)(within))
+        )
+    return GuidedFilter(guide, tolerance, mask, sigmas, _FINAL_POOLS)
 
 
 def _first_guide(everyone: Burden, voxel_um: Vector, kernel_um: float) -> tuple[np.ndarray, float]:

@@ -1,6 +1,6 @@
 """Each animal's burden: its samples pooled and, on request, its hemispheres folded together."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -64,7 +64,7 @@ class Animals(Sequence[Burden]):
         return Burden(self._fold.fold(burden.load), self._fold.fold(burden.coverage))
 
 
-def pooled(burdens: Sequence[Burden]) -> Burden:
+def pooled(burdens: Iterable[Burden]) -> Burden:
     each = iter(burdens)
     first = next(each)
     load, coverage = np.asarray(first.load, np.float32), np.asarray(first.coverage, np.float32)

@@ -8,8 +8,8 @@ import pandas as pd
 
 from plaquemap.core.errors import InputError
 from plaquemap.core.geometry import Vector
-from plaquemap.statistics.adaptive import guided_filter
-from plaquemap.statistics.animals import Animals, pooled
+from plaquemap.statistics.adaptive import guided_filter, pool_by_precision
+from plaquemap.statistics.animals import Animals
 from plaquemap.statistics.bootstrap import COVERED, best_kernel, bootstrap_curve
 from plaquemap.statistics.cohort import Burden
 from plaquemap.statistics.methods import FEWEST_ANIMALS
@@ -22,6 +22,7 @@ class BurdenMaps:
     """The voxels that enough animals cover, whatever their groups."""
     values: np.ndarray
     """(voxels of the mask, animals): deposit over tissue, and NaN where not imaged."""
+    voxel_um: Vector
     kernel_um: float | None
     bootstrap: pd.DataFrame
 
@@ -49,7 +50,7 @@ def map_burden(
     values = np.empty((np.count_nonzero(mask), len(animals)), np.float32)
     for column, burden in zip(values.T, animals, strict=True):
         column[:] = np.where(burden.coverage[mask] >= COVERED, estimate(burden), np.nan)
-    return BurdenMaps(mask, values, kernel_um, curve)
+    return BurdenMaps(mask, values, animals.grid.voxel_um, kernel_um, curve)
 
 
 def _plain(
@@ -68,7 +69,7 @@ def _plain(
 def _adaptive(
     animals: Animals, mask: np.ndarray, kernel_um: float
 ) -> Callable[[Burden], np.ndarray]:
-    everyone = pooled(animals)
+    everyone = pool_by_precision(animals, animals.grid.voxel_um, kernel_um)
     tissue, smooth = (
         everyone.coverage > 0,
         guided_filter(everyone, animals.grid.voxel_um, kernel_um),

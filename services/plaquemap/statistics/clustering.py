@@ -3,6 +3,8 @@
 Voxels are numbered in raster order within a mask, and touch by their faces.
 """
 
+from typing import Any
+
 import cc3d
 import numba
 import numpy as np
@@ -10,6 +12,8 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 
 from plaquemap.statistics.lanes import LANES, above, load
 
+ZONES = 32
+_CLUSTER = np.dtype([("mass", "f8"), ("in_zone", "f8"), ("zone", "i4"), ("lane", "i4")])
 _MOST_LEVELS = 1000
 
 
@@ -39,22 +43,42 @@ def _root(parents: np.ndarray, node: int) -> int:
 
 
 @numba.njit(cache=True)
-def largest_masses(scores: np.ndarray, threshold: float, neighbours: np.ndarray) -> np.ndarray:
-    """For each lane, the largest sum of |score| over a cluster beyond the threshold.
+def largest_masses(
+    scores: np.ndarray, threshold: float, neighbours: np.ndarray, zones: np.ndarray
+) -> np.ndarray:
+    """(LANES, ZONES + 1): the largest sum of |score| over a cluster beyond the threshold.
 
-    One sweep serves all lanes. It visits only the few that pass, and remembers their clusters
-    only as far back as a neighbour can lie.
+    Column k is for a brain without the zones before k: a cluster loses its part in the first zone
+    that it reaches. `zones` is `ZONES` for a voxel that is in none.
     """
-    reach = 1
-    for v in range(len(scores)):
-        for axis in range(3):
-            while neighbours[v, axis] >= 0 and v - neighbours[v, axis] >= reach:
-                reach *= 2
-    passed = np.zeros((reach, 2), np.int64)
-    recent = np.empty((reach, LANES), np.int32)
+    clusters = _sweep(scores, threshold, neighbours, zones)
+    whole, rest = np.zeros((LANES, ZONES + 1)), np.zeros((LANES, ZONES + 1))
+    for cluster in clusters:
+        lane, zone = cluster.lane, cluster.zone
+        whole[lane, zone] = max(whole[lane, zone], cluster.mass)
+        rest[lane, zone] = max(rest[lane, zone], cluster.mass - cluster.in_zone)
+    largest = np.empty_like(whole)
+    for lane in range(LANES):
+        for step in range(ZONES + 1):
+            largest[lane, step] = whole[lane, step:].max()
+            for zone in range(step):
+                largest[lane, step] = max(largest[lane, step], rest[lane, zone])
+    return largest
+
+
+@numba.njit(cache=True)
+def _sweep(
+    scores: np.ndarray, threshold: float, neighbours: np.ndarray, zones: np.ndarray
+) -> np.ndarray:
+    """The clusters of all lanes in one pass, which visits only the few lanes that pass.
+
+    A cluster that has joined another is left with no mass.
+    """
+    reach = _reach(neighbours)
+    passed, recent = np.zeros((reach, 2), np.int64), np.empty((reach, LANES), np.int32)
     # Only the pages that are written to take memory.
-    parents, masses = np.empty(scores.size, np.int32), np.empty(scores.size, np.float64)
-    largest, count = np.zeros(LANES), 0
+    parents, clusters = np.empty(scores.size, np.int32), np.empty(scores.size, _CLUSTER)
+    count = 0
     for v in range(len(scores)):
         here = v & (reach - 1)
         for side in range(2):
@@ -62,22 +86,40 @@ def largest_masses(scores: np.ndarray, threshold: float, neighbours: np.ndarray)
             while bits:
                 lane = trailing_zeros(bits)
                 bits &= bits - 1
-                own = -1
+                own, fresh, mass = count, clusters[count], abs(scores[v, lane])
+                parents[own], fresh.lane, fresh.zone = own, lane, zones[v]
+                fresh.mass = fresh.in_zone = mass
                 for axis in range(3):
                     there = neighbours[v, axis] & (reach - 1)
                     if neighbours[v, axis] >= 0 and passed[there, side] >> lane & 1:
                         other = _root(parents, recent[there, lane])
-                        if own >= 0 and other != own:
-                            parents[own] = other
-                            masses[other] += masses[own]
-                        own = other
-                if own < 0:
-                    own, parents[count], masses[count] = count, count, 0
-                    count += 1
+                        if other != own:
+                            _absorb(clusters[other], clusters[own])
+                            parents[own] = own = other
                 recent[here, lane] = own
-                masses[own] += abs(scores[v, lane])
-                largest[lane] = max(largest[lane], masses[own])
-    return largest
+                count += own == count
+    return clusters[:count]
+
+
+@numba.njit(cache=True, _nrt=False)
+def _absorb(cluster: Any, part: Any) -> None:
+    if part.zone < cluster.zone:
+        cluster.zone, cluster.in_zone = part.zone, part.in_zone
+    elif part.zone == cluster.zone:
+        cluster.in_zone += part.in_zone
+    cluster.mass += part.mass
+    part.mass = 0
+
+
+@numba.njit(cache=True)
+def _reach(neighbours: np.ndarray) -> int:
+    """A power of two beyond the furthest that an earlier neighbour lies back."""
+    reach = 1
+    for v in range(len(neighbours)):
+        for axis in range(3):
+            while neighbours[v, axis] >= 0 and v - neighbours[v, axis] >= reach:
+                reach *= 2
+    return reach
 
 
 @numba.njit(cache=True)

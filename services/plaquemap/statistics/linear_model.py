@@ -43,7 +43,8 @@ class LinearModel:
         self._patterns = covered[order[starts[:-1]]]
         animals = np.argsort(~self._patterns, axis=1, kind="stable").astype(np.uint32)
         residuals = np.ascontiguousarray(values[order], np.float32)
-        self._voxels = Voxels(residuals, order, starts, animals, self._patterns.sum(axis=1))
+        weights, counts = np.ones(len(values), np.float32), self._patterns.sum(axis=1)
+        self._voxels = Voxels(residuals, order, weights, starts, animals, counts)
         self._spreads = np.ones(values.shape[1], np.float32)
         self._remove_nuisance()
 
@@ -62,6 +63,22 @@ class LinearModel:
     def threshold(self, p: float) -> float:
         observations, columns = self.contrast.matrix.shape
         return float(np.polyval(_quantile_series(p), 1 / (observations - columns)))
+
+    def variances(self) -> np.ndarray:
+        """Around the nuisance terms alone."""
+        voxels = self._voxels
+        degrees = np.repeat(
+            voxels.counts + 1 - self.contrast.matrix.shape[1], np.diff(voxels.starts)
+        )
+        variances = np.empty(len(voxels.rows))
+        variances[voxels.rows] = np.nansum(np.square(voxels.residuals), axis=1) / degrees.clip(
+            min=1
+        )
+        return variances
+
+    def weigh(self, weights: np.ndarray) -> None:
+        """From now on, multiply each voxel's t by its weight."""
+        self._voxels.weights[:] = weights[self._voxels.rows]
 
     def spread_ratio(self) -> float:
         """The second group's residual standard deviation over the first's, over all voxels."""

@@ -17,7 +17,9 @@ class Method:
     smoothing: str = "adaptive"
     statistic: str = "welch"
     """Welch's t is taken on the square root of the burden, Student's on the burden itself."""
-    cluster_forming_p: float = 0.01
+    cluster_forming_p: float = 0.005
+    step_down: bool = True
+    smooth_variance: bool = True
 
 
 METHODS = {
@@ -25,7 +27,9 @@ METHODS = {
     "tfce": Method("tfce"),
     "max-t": Method("max-t"),
     "fdr": Method("fdr"),
-    "vandenberghe2018": Method("cluster-mass", "gaussian", "student", 0.05),
+    "vandenberghe2018": Method(
+        "cluster-mass", "gaussian", "student", 0.05, step_down=False, smooth_variance=False
+    ),
 }
 
 

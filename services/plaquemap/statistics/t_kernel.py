@@ -30,6 +30,8 @@ class Voxels(NamedTuple):
     residuals: np.ndarray
     rows: np.ndarray
     """Where in the output each belongs."""
+    weights: np.ndarray
+    """What its t is multiplied by."""
     starts: np.ndarray
     """Each pattern's first voxel, and then the end."""
     animals: np.ndarray
@@ -73,7 +75,8 @@ def fill_t(
             divisor = zero
             for coefficient in series:
                 divisor = divisor * inverse + coefficient
-            store(out, voxels.rows[v], over_root(effect * usable, variance * divisor * divisor))
+            scaled = effect * usable * voxels.weights[v]
+            store(out, voxels.rows[v], over_root(scaled, variance * divisor * divisor))
 
 
 @numba.njit(inline="always")

@@ -14,6 +14,9 @@ from plaquemap.statistics.methods import ALPHA, FEWEST_ANIMALS, Method
 from plaquemap.statistics.relabelling import Relabellings
 from plaquemap.statistics.results import ContrastMaps
 
+VARIANCE_WIDENING = 4
+"""Of the kernel over which variances are smoothed, against the bootstrap's."""
+
 
 @dataclass(frozen=True)
 class VoxelTest:
@@ -53,13 +56,14 @@ class VoxelTester:
         return VoxelTest(maps, masses[order], found.spread_ratio)
 
     def _infer(self, contrast: Contrast, relabellings: Relabellings) -> Inference:
-        values = self.burden.values
-        observations = contrast.observe(
-            np.sqrt(values) if self.method.statistic == "welch" else values
+        burden, method = self.burden, self.method
+        values = contrast.observe(
+            np.sqrt(burden.values) if method.statistic == "welch" else burden.values
         )
-        found = infer(
-            observations, self.burden.mask, contrast, self.method, relabellings, self.progress
-        )
+        sigmas = None
+        if method.smooth_variance and burden.kernel_um:
+            sigmas = [VARIANCE_WIDENING * burden.kernel_um / size for size in burden.voxel_um]
+        found = infer(values, burden.mask, contrast, method, relabellings, sigmas, self.progress)
         if not found.tested.any():
             raise InputError(
                 f"{contrast.name} can be tested nowhere: no voxel is covered by enough animals "

@@ -7,7 +7,6 @@ from importlib.metadata import version
 import pandas as pd
 
 from plaquemap.core.geometry import Grid
-from plaquemap.statistics.adaptive import WIDENING
 from plaquemap.statistics.design import Contrast, Design
 from plaquemap.statistics.inference import TFCE_STEP
 from plaquemap.statistics.methods import ALPHA, FEWEST_ANIMALS, Options
@@ -105,7 +104,7 @@ def _smoothing(kernel_um: float | None, options: Options) -> str:
     if options.chosen.smoothing == "gaussian":
         return f"Maps were smoothed within the tissue by {kernel}."
     return (
-        f"Maps were smoothed by one edge-preserving filter (σ = {WIDENING * kernel_um:.0f} µm), "
+        f"Maps were smoothed by one edge-preserving adaptive filter, "
         f"guided by the mean of all animals under {kernel}."
     )
 
