@@ -56,6 +56,7 @@ bench-accuracy: .venv/dev-installed
 
 bench-registration: .venv/dev-installed .venv-peers/installed
 	$(BIN)/python -m benchmarks.registration --peers $(PEERS)/python --data $(DATA)
+	$(BIN)/python -m benchmarks.templates --data $(DATA)
 
 bench-cluster: .venv/dev-installed
 	$(BIN)/python -m benchmarks.cluster

@@ -13,12 +13,13 @@ _EVERY_SERVICE = "filelock loky minio numpy pika prometheus-client psutil pydant
 _READERS = "beautifulsoup4 defusedxml imagecodecs natsort nibabel scipy tensorstore tifffile"
 _PACKAGES = {
     "coordinator": "",
-    "ingest": f"{_READERS} numba pandas pyyaml",
+    "ingest": f"{_READERS} numba openpyxl pandas pyyaml",
     "preprocess": "numba scipy",
     "detect": "numba openvino scipy tensorstore tritonclient",
     "postprocess": "numba scipy tensorstore",
     "register": f"{_READERS} itk-elastix pillow simpleitk",
-    "stats": f"{_READERS} connected-components-3d edt jinja2 numba pandas pillow pyarrow",
+    "stats": f"{_READERS} connected-components-3d edt jinja2 matplotlib numba openpyxl pandas "
+    "pillow pyarrow pyyaml tqdm",
 }
 
 

@@ -1,6 +1,7 @@
 """One sample through the chain as it is deployed: Triton, Prometheus, and each image's packages."""
 
 import functools
+import io
 import json
 import math
 import re
@@ -9,8 +10,10 @@ import venv
 from collections import namedtuple
 from importlib.metadata import distribution
 
+import pandas as pd
 import pytest
 import yaml
+from minio.commonconfig import CopySource
 from packaging.requirements import Requirement
 
 from docker.requirements import requirements
@@ -20,7 +23,7 @@ from stack.process import wait_until
 from stack.programs import site_packages
 from stack.prometheus import MONITORING, Prometheus
 from stack.rabbitmq import RabbitMQ
-from stack.site import SERVICES, Site
+from stack.site import INBOX, RESULTS, SERVICES, Site
 from tests.cluster import samples
 
 PANELS = json.loads((MONITORING / "dashboard.json").read_text())["panels"]
@@ -163,6 +166,27 @@ def test_the_alerts_watch_series_that_exist_and_none_is_raised(deployed):
     # RabbitMQ's figures lag by seconds, so an alert may be pending just after the run.
     wait_until(lambda: deployed.prometheus.ask("query", query=query)["result"] == [], "calm", 30)
     assert ask(query='ALERTS{alertstate="firing"}')["result"] == []
+
+
+def test_a_study_is_compared_in_the_stats_service_once_its_samples_are_done(deployed, tmp_path):
+    site, brain = deployed.site, deployed.brain
+    rows = [f"m{n};{'wt' if n < 3 else 'ko'};{f'm{n}' if n else '../mouse'}" for n in range(6)]
+    (tmp_path / "Study.csv").write_text("\n".join(["sample;group;path", *rows]))
+    (tmp_path / "study.yaml").write_text("control: ko")
+    site.minio.upload(tmp_path, INBOX, "trial")
+    samples.wait_for("trial/Study.csv", "waiting", "1 of 6 samples are done (trial/m1: not in")
+    for key in "coverage.nii.gz", "load.nii.gz", "objects.parquet", "regions.csv", "run.json":
+        for n in range(1, 6):
+            site.minio.client.copy_object(
+                RESULTS, f"trial/m{n}/{key}", CopySource(RESULTS, f"mouse/{key}")
+            )
+    samples.wait_for("trial/Study.csv", "done", "wt vs ko")
+    animals = pd.read_csv(io.BytesIO(samples.read(site, "trial/Study.csv/animals.csv")))
+    regions = pd.read_csv(brain.expected / "regions.csv", index_col=["acronym", "hemisphere"])
+    expected = regions.loc[("root", "both"), "load_percent"]
+    assert animals["load_percent"].tolist() == pytest.approx([expected] * 6, rel=0.02)
+    (stats,) = (service for service in site.services if service.name == "stats")
+    wait_until(lambda: samples.logged(stats, action="stats.compare", outcome="done"), "its log")
 
 
 def test_services_stop_cleanly_and_have_logged_json_without_passwords(deployed):

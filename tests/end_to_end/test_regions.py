@@ -60,8 +60,10 @@ def test_the_demo_scores_well_against_its_planted_truth(tmp_path):
     )
     assert float(printed.partition("F1 ")[2].split()[0]) >= 0.92
     assert abs(float(printed.partition("Total volume ")[2].partition("%")[0])) < 10
+    brain, _, cohort = printed.partition("A simulated cohort")
+    assert float(cohort.partition("F1 ")[2].split()[0]) >= 0.7
     rows = [
-        line.split()[-2:] for line in printed.splitlines() if " left " in line or " right " in line
+        line.split()[-2:] for line in brain.splitlines() if " left " in line or " right " in line
     ]
     planted, found = np.array(rows, int).T
     assert len(planted) == 8

@@ -8,6 +8,7 @@ import numpy as np
 import tifffile
 import yaml
 
+from plaquemap.api.demo_cohort import DemoCohort, compare_demo_cohort
 from plaquemap.api.run import RunResult, run
 from plaquemap.core.atlas import ATLAS_ORIENTATION, LEFT, RIGHT, Atlas
 from plaquemap.core.geometry import Box
@@ -34,6 +35,7 @@ class DemoResult:
     """Found over planted."""
     counts: dict[str, tuple[int, int]]
     """Planted and found, by region and side."""
+    cohort: DemoCohort
 
     def summary(self) -> str:
         score = self.score
@@ -47,6 +49,7 @@ class DemoResult:
                 f"  {'Region':12}{'planted':>8}{'found':>8}",
                 *rows,
                 f"Report: {self.run.out / layout.REPORT}",
+                self.cohort.summary(),
             ]
         )
 
@@ -54,7 +57,10 @@ class DemoResult:
 def demo(
     out: str | os.PathLike[str], *, workers: int | None = None, progress: bool = False
 ) -> DemoResult:
-    """Write the simulated sample to `out/input`, and what `run` makes of it to `out/result`."""
+    """Write the simulated sample to `out/input`, and what `run` makes of it to `out/result`.
+
+    A simulated cohort goes to `out/cohort`, and what `compare` makes of it to `out/comparison`.
+    """
     folder = Path(out).expanduser()
     with claim_folder(folder, "demo") as store:
         atlas = simulate_atlas(_EXTENT_UM, _ATLAS_VOXEL_UM, _SEED)
@@ -69,7 +75,7 @@ def demo(
         result = run(
             folder / "input/sample.yaml", folder / "result", workers=workers, progress=progress
         )
-        return _score(result, brain, ids)
+        return _score(result, brain, ids, compare_demo_cohort(store, progress))
 
 
 def _write_sample(store: FolderStore, brain: SimulatedBrain, atlas: Atlas) -> None:
@@ -85,7 +91,9 @@ def _write_sample(store: FolderStore, brain: SimulatedBrain, atlas: Atlas) -> No
     store.write("input/sample.yaml", yaml.safe_dump(settings, default_flow_style=None).encode())
 
 
-def _score(result: RunResult, brain: SimulatedBrain, ids: dict[str, int]) -> DemoResult:
+def _score(
+    result: RunResult, brain: SimulatedBrain, ids: dict[str, int], cohort: DemoCohort
+) -> DemoResult:
     labels = Pyramid(open_store(result.out), f"{layout.LABELS}/objects")
     found = labels.read(Box.of(brain.grid.shape))
     table = result.regions().set_index(["acronym", "hemisphere"])["count"]
@@ -98,4 +106,4 @@ def _score(result: RunResult, brain: SimulatedBrain, ids: dict[str, int]) -> Dem
         for name, side in (("left", LEFT), ("right", RIGHT))
     }
     ratio = float(np.count_nonzero(found) / np.count_nonzero(brain.labels))
-    return DemoResult(result, match_objects(found, brain.labels), ratio, counts)
+    return DemoResult(result, match_objects(found, brain.labels), ratio, counts, cohort)

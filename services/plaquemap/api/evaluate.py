@@ -6,6 +6,7 @@ import os
 from collections import defaultdict
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -188,5 +189,5 @@ def _read(path: Path, marker: str | None) -> tuple[np.ndarray, Vector | None]:
     return read_objects(source), source.voxel_um
 
 
-def _without_nan(pairs: list[tuple[str, object]]) -> dict[str, object]:
+def _without_nan(pairs: list[tuple[str, object]]) -> dict[str, Any]:
     return {key: None if isinstance(v, float) and math.isnan(v) else v for key, v in pairs}

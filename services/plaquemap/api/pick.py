@@ -132,8 +132,8 @@ def _cut(
         name = f"{stem[:60]}_{number:02}"
         image, result = draft / IMAGES / f"{name}.tif", draft / name
         write_ome_tiff(image, source.read(box), voxel_um)
-        how = {"model": settings.model, "tissue": "all" if tissue == 1 else "find"}
-        run(image, result, voxel_size=voxel_um, workers=1, **how)
+        outline = "all" if tissue == 1 else "find"
+        run(image, result, voxel_size=voxel_um, workers=1, model=settings.model, tissue=outline)
         boxes[name] = boxes_of(read_run_labels(result).data)
     origins = pd.DataFrame([box.start for box in blocks], columns=["z", "y", "x"])
     origins.insert(0, "patch", list(boxes))

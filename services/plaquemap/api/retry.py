@@ -11,7 +11,7 @@ def retry(sample: str) -> SampleStatus:
     registry = Registry(read_config())
     with ending_on_outage():
         entry = registry.find(sample)
-        if entry.settings is None:
+        if not entry.run:
             raise InputError(
                 f"{status_of(entry, registry).summary()}\n"
                 "It starts by itself once it is whole and right in the inbox."

@@ -69,7 +69,8 @@ def status_of(entry: Entry, registry: Registry) -> SampleStatus:
         return SampleStatus(name, entry.state, entry.message, entry.since, results, progress=share)
     progress = registry.progress(entry)
     if progress is None:
-        return SampleStatus(name, "queued", "", entry.since, results)
+        message = "for the stats service, or being compared there" if entry.is_study else ""
+        return SampleStatus(name, "queued", message, entry.since, results)
     silence, message, left = now() - progress.at, "", progress.seconds_left
     if silence > 5 * PROGRESS_REFRESHED:
         message, left = (

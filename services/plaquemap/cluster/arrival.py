@@ -41,7 +41,12 @@ class Ready:
     """Changes with the settings, and when an image, atlas or model file is uploaded again."""
 
 
-Arrival = Waiting | Bad | Ready
+@dataclass(frozen=True)
+class StudyFile:
+    """Whether it can start is for its samples' results to say."""
+
+
+Arrival = Waiting | Bad | Ready | StudyFile
 
 
 class _NotYet(Exception):

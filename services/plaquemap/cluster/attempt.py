@@ -85,13 +85,10 @@ def _start(config: Config, service: str) -> Registry:
 def _do(
     config: Config, registry: Registry, work: Work, perform: Callable[[Task, Store], None]
 ) -> Outcome:
-    if work.action in ("ingest.prepare", "ingest.seal"):
-        from plaquemap.cluster import bookends  # Only ingest's image has the readers.
-
-        chore = bookends.prepare if work.action == "ingest.prepare" else bookends.seal
+    if work.action in ("ingest.prepare", "ingest.seal", "stats.compare"):
         entry = registry.running(work.sample, work.run)
         if entry:
-            chore(entry, registry, config.place("inbox"))
+            _do_whole(work.action, entry, registry, config)
         return Outcome("done" if entry else "outdated")
     out = registry.out(work.sample)
     ledger, step = Ledger(out), _steps(out, work.run).get(work.step)
@@ -109,6 +106,19 @@ def _do(
     read, written = (total - earlier for total, earlier in zip(bytes_moved(), before, strict=True))
     seconds = time.perf_counter() - started
     return Outcome("done", cost=Cost(task.action, seconds, voxels(task), read, written))
+
+
+def _do_whole(action: str, entry: Entry, registry: Registry, config: Config) -> None:
+    """Work on a whole sample or study. Only those services' images have the readers."""
+    if action == "stats.compare":
+        from plaquemap.cluster.studies import compare_study
+
+        compare_study(entry, registry, config)
+    else:
+        from plaquemap.cluster import bookends
+
+        chore = bookends.prepare if action == "ingest.prepare" else bookends.seal
+        chore(entry, registry, config.place("inbox"))
 
 
 @functools.lru_cache(maxsize=32)

@@ -1,6 +1,7 @@
 """Finding the samples in the watched bucket."""
 
 import functools
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
@@ -11,6 +12,7 @@ from plaquemap.cluster.arrival import (
     Arrival,
     Bad,
     Ready,
+    StudyFile,
     Waiting,
     judge_folder,
     judge_stack,
@@ -27,13 +29,15 @@ from plaquemap.formats.images.tiff_pages import TiffPages
 from plaquemap.formats.manifest import MANIFEST, read_manifest
 from plaquemap.store.inputs import ObjectPath, files_under, is_litter
 
-__all__ = ["Arrival", "Bad", "Inbox", "Ready", "Waiting", "check_name"]
+__all__ = ["Arrival", "Bad", "Inbox", "Ready", "StudyFile", "Waiting", "check_name"]
 
 MAX_NAME_BYTES = 500
 """Half of S3's limit on a key, which the sample's results must fit in too."""
 # These cannot be read, and whoever drops one must be told so.
 _OTHER_IMAGES = (".czi", ".lif", ".nd2", ".ims", ".lsm", ".oib", ".oir", ".vsi", ".nrrd", ".h5")
 _IMAGES = (*TIFF_SUFFIXES, *NIFTI_SUFFIXES, *_OTHER_IMAGES)
+_STUDY = re.compile(r"(?!~\$)(.*[\W_])?study([\W_\d].*)?\.(csv|xlsx)", re.IGNORECASE)
+"""Not ~$study.xlsx, which Excel keeps beside an open workbook."""
 
 _Found = Iterator[tuple[BucketPath, Arrival]]
 
@@ -105,6 +109,7 @@ class _Scan:
             yield stray, Bad(f"{stray} is in no folder. Give each sample a folder of its own.")
         defaults = self._inbox if named(self._inbox, DEFAULTS_YAML) else None
         yield from self._loose_images(self._inbox, defaults)
+        yield from _studies(self._inbox)
         yield from self._below(self._inbox, defaults)
 
     def _concerns(self, place: BucketPath) -> bool:
@@ -136,6 +141,7 @@ class _Scan:
             return
         else:
             yield from self._loose_images(folder, defaults)
+            yield from _studies(folder)
         yield from self._below(folder, defaults)
 
     def _loose_images(self, folder: ObjectPath, defaults: ObjectPath | None) -> _Found:
@@ -156,6 +162,12 @@ class _Scan:
             message = f"no {wanted} yet for {unclaimed[0].name}"
             message += f" and {len(unclaimed) - 1:,} more" if unclaimed[1:] else ""
             yield unclaimed[0] if folder == self._inbox else folder, Waiting(message)
+
+
+def _studies(folder: ObjectPath) -> _Found:
+    for file in filter(_is_shown, folder.iterdir()):
+        if _STUDY.fullmatch(file.name) and file.is_file():
+            yield file, StudyFile()
 
 
 def _is_shown(path: ObjectPath) -> bool:

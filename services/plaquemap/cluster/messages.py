@@ -19,8 +19,9 @@ Chore = Literal[
     "postprocess.close",
     "stats.close",
     "ingest.seal",
+    "stats.compare",
 ]
-"""What the embedded runner does itself before, between and after the tasks."""
+"""What the embedded runner does itself before, between and after the tasks, and a study."""
 
 
 class Ticket(BaseModel):

@@ -48,6 +48,8 @@ class Entry(BaseModel):
     settings: Settings | None = None
     run: str = ""
     """These three are empty unless the inbox held the whole sample."""
+    is_study: bool = False
+    """A study that is ready has no `settings`, and its run is a single task."""
 
     def becoming(self, state: State, message: str) -> Self:
         return self.model_copy(update={"state": state, "message": message, "since": now()})
@@ -147,7 +149,7 @@ class Registry:
 
     def _write_error(self, entry: Entry) -> None:
         out, text = self.out(entry.name), f"{entry.message}\n"
-        if out.exists(layout.RUN_RECORD):
+        if out.exists(layout.RUN_RECORD) or out.exists(layout.STUDY_RECORD):
             text += "The results beside this file are those of an earlier version of the sample.\n"
         out.write(ERROR_FILE, text.encode())
 

@@ -36,7 +36,10 @@ class Run:
 
     @property
     def preparation(self) -> Work:
+        """For a study, it is all that there is to do."""
         entry = self.entry
+        if entry.is_study:
+            return Work(sample=entry.name, run=entry.run, action="stats.compare")
         return Work(sample=entry.name, run=entry.run, action="ingest.prepare", urgent=True)
 
     def awaited(self) -> list[Work]:
@@ -84,6 +87,8 @@ class Runs:
         if run := self._awaiting(ticket):
             if run.schedule:
                 run.schedule.finish(ticket)
+            elif run.entry.is_study:
+                self._drop(ticket.sample)
             else:
                 run.being_prepared, self._unsettled = False, True
 

@@ -6,10 +6,11 @@ from pydantic import ValidationError
 
 from plaquemap.cluster.bus import Bus, Delivery
 from plaquemap.cluster.config import Config
-from plaquemap.cluster.inbox import Bad, Inbox, Ready, Waiting
+from plaquemap.cluster.inbox import Bad, Inbox, Ready, StudyFile, Waiting
 from plaquemap.cluster.life import Chime, Life
 from plaquemap.cluster.messages import BucketEvent
 from plaquemap.cluster.registry import Entry, Registry
+from plaquemap.cluster.studies import ReadyStudy, judge_study
 from plaquemap.cluster.topology import EVENTS
 from plaquemap.core.errors import InputError, OutageError
 from plaquemap.formats import layout
@@ -17,6 +18,7 @@ from plaquemap.formats import layout
 _log = logging.getLogger(__name__)
 _EVENTS_AT_ONCE = 2000
 _GATHERING_S = 1.0
+_STUDIES_S = 5.0
 
 
 class Watcher:
@@ -24,12 +26,14 @@ class Watcher:
         self._life, self._registry = life, Registry(config)
         self._inbox = Inbox(config.need("inbox"))
         self._bucket = config.place("inbox").bucket
-        self._listing_seconds = config.listing_seconds
+        self._config = config
+        self._waiting_studies: set[str] = set()
 
     def watch(self, bus: Bus) -> None:
         """Events are gathered, or an upload of n planes would have its folder listed n times."""
         bus.consume(EVENTS, prefetch=_EVENTS_AT_ONCE)
-        listing, gathering = Chime(self._listing_seconds), Chime(_GATHERING_S)
+        listing, gathering = Chime(self._config.listing_seconds), Chime(_GATHERING_S)
+        asking = Chime(_STUDIES_S)  # No event in the inbox tells that a study's samples are done.
         events: list[Delivery] = []
         while not self._life.stopping:
             try:
@@ -40,6 +44,9 @@ class Watcher:
                     bus.acknowledge(events)
                     events = []
                     self._life.recovered()
+                if self._waiting_studies and asking.due:
+                    with asking.doing():
+                        self._look({(self._inbox.root / n).key for n in self._waiting_studies})
             except (OutageError, InputError) as error:
                 self._life.back_off("Cannot look at the inbox", error)
             events += bus.receive(0.2)
@@ -57,12 +64,23 @@ class Watcher:
         """At the samples around some keys, or at all."""
         samples = self._inbox.scan(around)
         entries = self._registry.entries() if samples or around is None else {}
-        for name, found in samples.items():
+        # Studies come last, so that they see what has just become of their samples.
+        for name, arrival in sorted(samples.items(), key=lambda s: isinstance(s[1], StudyFile)):
+            found = self._judge(name, entries) if isinstance(arrival, StudyFile) else arrival
             if entry := _news(name, found, entries.get(name)):
                 self._registry.record(entry)
+                entries[name] = entry
         if around is None:
+            self._waiting_studies &= samples.keys()
             for name in entries.keys() - samples.keys():
                 self._lose(entries[name])
+
+    def _judge(self, study: str, entries: dict[str, Entry]) -> Waiting | Bad | ReadyStudy:
+        found = judge_study(study, self._config, entries.get)
+        self._waiting_studies.discard(study)
+        if isinstance(found, Waiting):
+            self._waiting_studies.add(study)
+        return found
 
     def _lose(self, entry: Entry) -> None:
         """Raw data may be moved away. Results stay, and so does the word that they are whole."""
@@ -75,14 +93,15 @@ class Watcher:
             self._registry.forget(entry.name)
 
 
-def _news(name: str, found: Waiting | Bad | Ready, known: Entry | None) -> Entry | None:
-    if isinstance(found, Ready):
+def _news(
+    name: str, found: Waiting | Bad | Ready | ReadyStudy, known: Entry | None
+) -> Entry | None:
+    if isinstance(found, Ready | ReadyStudy):
         if known and known.fingerprint == found.fingerprint:
             return None
-        whole = Entry(
-            name=name, state="running", fingerprint=found.fingerprint, settings=found.settings
-        )
-        return whole.started_anew()
+        whole = Entry(name=name, state="running", fingerprint=found.fingerprint)
+        own = {"settings": found.settings} if isinstance(found, Ready) else {"is_study": True}
+        return whole.model_copy(update=own).started_anew()
     state = "waiting" if isinstance(found, Waiting) else "failed"
     entry = Entry(name=name, state=state, message=found.message)
     same = known and (known.state, known.message, known.run) == (state, found.message, "")

@@ -77,4 +77,4 @@ class Census:
 
 
 def _within(points: np.ndarray, box: Box) -> np.ndarray:
-    return ((points >= box.start) & (points < box.stop)).all(axis=1)
+    return np.asarray(((points >= box.start) & (points < box.stop)).all(axis=1))

@@ -56,8 +56,10 @@ def tally(found: np.ndarray, true: np.ndarray, voxel_um: Vector | None) -> Tally
     score = match_objects(found_ids, true_ids)
     voxel_um3 = math.prod(voxel_um) if voxel_um else 1.0
     return Tally(
-        _hd95(found > 0, true > 0, voxel_um) if voxel_um else math.nan,
-        *(int(np.count_nonzero(ids)) * voxel_um3 for ids in (true_ids, found_ids, both)),
+        hd95_um=_hd95(found > 0, true > 0, voxel_um) if voxel_um else math.nan,
+        true_volume=int(np.count_nonzero(true_ids)) * voxel_um3,
+        found_volume=int(np.count_nonzero(found_ids)) * voxel_um3,
+        shared_volume=int(both.sum()) * voxel_um3,
         true_count=score.true_count,
         found_count=score.found_count,
         touching=min(len(np.unique(ids[both])) for ids in (found_ids, true_ids)),

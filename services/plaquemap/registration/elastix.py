@@ -58,6 +58,16 @@ _BSPLINE = _COMMON | {
     "MaximumNumberOfIterations": (45, 30),
     "NumberOfSpatialSamples": (3072, 6144),
 }
+_FREE_FORM = _COMMON | {
+    "Registration": "MultiResolutionRegistration",
+    "Transform": "RecursiveBSplineTransform",
+    "Metric": "AdvancedMattesMutualInformation",
+    "Optimizer": "QuasiNewtonLBFGS",
+    "NewSamplesEveryIteration": "false",
+    "NumberOfResolutions": 1,
+    "MaximumNumberOfIterations": 20,
+    "NumberOfSpatialSamples": 30_000,
+}
 
 
 class LostOverlap(Exception):
@@ -98,7 +108,19 @@ def fit_affine(task: Task) -> np.ndarray:
 
 def fit_bspline(task: Task, grid: Grid) -> Mapping:
     """`task.affine` with the displacement that it still lacks, sampled on `grid`."""
-    found = _run(task, _BSPLINE)
+    return _as_mapping(task, _run(task, _BSPLINE), grid)
+
+
+def fit_free_form(task: Task, grid: Grid, control_points: int) -> Mapping:
+    """Likewise, with that many control points along each axis, and no penalty."""
+    extent = np.array(task.sample.grid.extent_um) / task.units_um[0]
+    # A cubic spline has three more points than gaps over the image, which must just fit in.
+    spacing = 1.001 * extent[::-1] / (control_points - 3)
+    settings = _FREE_FORM | {"FinalGridSpacingInPhysicalUnits": spacing}
+    return _as_mapping(task, _run(task, settings), grid)
+
+
+def _as_mapping(task: Task, found: dict[str, np.ndarray], grid: Grid) -> Mapping:
     spline = sitk.BSplineTransform(3)
     layout = ("GridSize", "GridOrigin", "GridSpacing", "GridDirection")
     spline.SetFixedParameters(np.concatenate([found[key] for key in layout]).tolist())

@@ -2,6 +2,7 @@
 
 import io
 import warnings
+from typing import Any
 
 import matplotlib as mpl
 import numpy as np
@@ -16,7 +17,7 @@ from plaquemap.statistics.results import Comparison
 FIGURES = ("load", "clusters", "cluster_animals", "bootstrap")
 SHOWN_CLUSTERS = 6
 _COLOURS = ("#5a646e", "#d55e00", "#0072b2", "#009e73", "#cc79a7", "#e69f00")
-_STYLE = {
+_STYLE: Any = {
     "svg.fonttype": "none",
     "svg.hashsalt": "plaquemap",  # The same result is the same file.
     "text.parse_math": False,  # A group may be named with $.
@@ -95,7 +96,7 @@ def _dots(axes: Axes, animals: pd.DataFrame, measure: str, groups: list[str]) ->
             axes.hlines(animals[measure][own].mean(), place - 0.3, place + 0.3, colour, lw=1.5)
         axes.plot(x[own], values[own], "o", color=colour, markersize=4, clip_on=False)
     if by_group:
-        slant = {"rotation": 30, "ha": "right"} if len(shown) > 3 else {}
+        slant: dict[str, Any] = {"rotation": 30, "ha": "right"} if len(shown) > 3 else {}
         axes.set_xticks(range(len(shown)), [_short(group) for group in shown], **slant)
         axes.set_xlim(-0.6, len(shown) - 0.4)
         for pair in animals.groupby("animal").indices.values():

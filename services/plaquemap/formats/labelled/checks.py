@@ -107,7 +107,7 @@ def _turned(boxes: np.ndarray, order: tuple[int, ...]) -> np.ndarray:
 
 
 def _inside(boxes: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    return ((boxes[:, :3] >= 0) & (boxes[:, 3:] <= shape)).all(axis=1)
+    return np.asarray(((boxes[:, :3] >= 0) & (boxes[:, 3:] <= shape)).all(axis=1))
 
 
 def _bright(image: np.ndarray, boxes: np.ndarray) -> np.ndarray:
