@@ -65,13 +65,13 @@ def test_pooling_interpolates_at_the_middle_of_each_bin(seed):
 @quick
 @given(seeds)
 def test_every_box_has_one_pass_and_no_neighbour_in_it(seed):
-    given_boxes = [Box(tuple(row[:3]), tuple(row[3:])) for row in random_boxes(seed, 40, 90)]
+    given_boxes = [Box(tuple(row[:3]), tuple(row[3:])) for row in random_boxes(seed, 40, 200)]
     passes = share_passes(given_boxes)
     assert sorted(itertools.chain(*passes)) == list(range(40))
     assert len(passes) < 10
     for rows in passes:
         for a, b in itertools.combinations(rows, 2):
-            assert not all(given_boxes[a].grown(12).clipped(given_boxes[b]).shape)
+            assert not all(given_boxes[a].grown(32).clipped(given_boxes[b]).shape)
 
 
 def grey_levels(rng):

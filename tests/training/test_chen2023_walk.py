@@ -28,8 +28,8 @@ def test_the_walk_has_the_transition_probabilities_of_the_paper():
     network = HRNet("keep")
     network.layers.clear()
     network.add(3, Convolution(0, (1, 3), 3))
-    network.add(4, Convolution(1, (3, 4), 4, stride=2))
-    network.add(3, Skip(1), Convolution(2, (4, 3), 1, factor=2))
+    network.add(4, Convolution(1, (3, 4), 3, shrink=2))
+    network.add(3, Skip(1), Convolution(2, (4, 3), 1, enlarge=2))
     activations = unsettled(network)(torch.rand(1, 1, 4, 4, 4))
     visits = [torch.zeros(maps.numel()) for maps in activations]
     visits[-1][activations[-1].argmax()] = 1

@@ -24,6 +24,8 @@ class Chen2023(BaseModel):
     """Whether the HRNet's features come from all its branches, or from the finest only."""
     otsu: Literal["response", "neighbourhood", "intensity"] = "response"
     """What Otsu's method is given beside intensity: the peak response, a local mean, or nothing."""
+    least_contrast: float = Field(0.0, ge=0)
+    """Boxes that stay dimmer once smoothed, in deviations of the noise, hold only background."""
 
     @property
     def sigma(self) -> list[float]:

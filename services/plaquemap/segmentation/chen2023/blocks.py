@@ -58,9 +58,10 @@ def _paint(
     detections = [d for d in detector.detect(least_score) if all(d.box.clipped(own).shape)]
     for detection, mask in zip(detections, detector.outline(detections), strict=True):
         within = detection.box.slices
-        mask &= score[within] == 0
-        score[within][mask] = np.ceil(detection.score * SCORE_STEPS)
-        in_core[within] |= mask & _middle(detection)
+        free = mask & (score[within] == 0)
+        score[within][free] = np.ceil(detection.score * SCORE_STEPS)
+        if 2 * free.sum() > mask.sum():  # Or else it is a second box around one object.
+            in_core[within] |= free & _middle(detection)
     return score, in_core
 
 

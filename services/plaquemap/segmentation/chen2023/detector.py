@@ -16,8 +16,8 @@ from plaquemap.segmentation.chen2023.otsu import otsu_2d
 _LEAST_PROPOSAL_LOGIT = -2.0
 _VOXELS_PER_PROPOSAL = 256
 _REGIONS_AT_ONCE = 512
-_MOST_OVERLAP = 0.23
-_GAP = 12
+_MOST_OVERLAP = 0.1
+_GAP = 32
 """Peaks share a pass if their boxes are this many voxels apart, which few walkers cross."""
 
 
@@ -59,11 +59,12 @@ class Detector:
         refined = moved(boxes[order], verdicts[order, 1:])
         kept = suppress(refined, _MOST_OVERLAP)
         corners = np.rint(refined[kept].reshape(-1, 2, 3)).clip(0, shape).astype(int).tolist()
-        return [
+        found = (
             Detection(Box(triple(start), triple(stop)), float(scores[row]), int(peaks[row]))
             for row, (start, stop) in zip(order[kept], corners, strict=True)
-            if all(np.less(start, stop))
-        ]
+        )
+        least = self._settings.least_contrast
+        return [one for one in found if (self._intensity[one.box.slices] >= least).any()]
 
     def respond(self, detections: list[Detection]) -> list[np.ndarray]:
         """Each one's peak response map, within its box. The walk is linear in its seeds."""

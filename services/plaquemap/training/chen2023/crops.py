@@ -40,6 +40,17 @@ class Crops:
         weights = np.sqrt([len(view.boxes) + 1 for view in views])
         self._shares = weights / weights.sum()
 
+    def least_contrast(self) -> float:
+        """Half the peak that nine boxes in ten reach."""
+        peaks = [
+            image[tuple(map(slice, box[:3].astype(int), np.ceil(box[3:]).astype(int)))].max(
+                initial=0
+            )
+            for image, boxes in zip(self._images, self._boxes, strict=True)
+            for box in boxes
+        ]
+        return round(float(np.quantile(peaks, 0.1)) / 2, 2)
+
     def draw(self, rng: np.random.Generator) -> tuple[np.ndarray, list[np.ndarray]]:
         """A (n, 1, z, y, x) batch for the network, and the boxes in each crop."""
         images, boxes = zip(*(self._one(rng) for _ in range(_CROPS)), strict=True)
@@ -57,7 +68,7 @@ class Crops:
         shown = whole.clip(0, _CROP)
         volumes = [np.diff(ends, axis=1).prod(axis=(1, 2)) for ends in (shown, whole)]
         shown = shown[volumes[0] >= _LEAST_SHOWN * volumes[1]]
-        for axis in np.flatnonzero(rng.integers(2, size=3)):
+        for axis in np.flatnonzero(rng.integers(2, size=3)).tolist():
             crop, shown[..., axis] = np.flip(crop, axis), _CROP[axis] - shown[:, ::-1, axis]
         if rng.integers(2):
             crop, shown = crop.swapaxes(1, 2), shown[..., [0, 2, 1]]

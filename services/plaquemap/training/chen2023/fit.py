@@ -29,7 +29,7 @@ def learn(lesson: Lesson, output: Output = "fuse") -> Learnt:
     network = _fit(crops, settings, steps, lesson)
     card = ModelCard(
         method="chen2023",
-        chen2023=settings,
+        chen2023=settings.model_copy(update={"least_contrast": crops.least_contrast()}),
         voxel_um=voxel_um,
         least_voxels=1,
         least_score=LEAST_SCORE,

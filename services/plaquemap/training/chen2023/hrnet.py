@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import avg_pool3d, conv3d, conv_transpose3d, interpolate
+from torch.nn.functional import avg_pool3d, conv3d, interpolate
 
 from plaquemap.core.chen2023 import Output
 
@@ -32,37 +32,36 @@ class Skip(nn.Module):
 
 
 class Convolution(Skip):
-    """A convolution with batch normalisation, then enlarged by `factor`."""
+    """A convolution with batch normalisation, on a grid `shrink` times coarser, then enlarged.
+
+    Averaging stands in for a stride, whose uneven weights would chequer the response map.
+    """
 
     def __init__(
-        self, source: int, widths: tuple[int, int], kernel: int, stride: int = 1, factor: int = 1
+        self, source: int, widths: tuple[int, int], kernel: int, shrink: int = 1, enlarge: int = 1
     ) -> None:
         super().__init__(source)
-        self.conv = nn.Conv3d(*widths, kernel, stride, (kernel - 1) // 2, bias=False)
+        self.padding, self.shrink, self.enlarge = kernel // 2, shrink, enlarge
+        self.conv = nn.Conv3d(*widths, kernel, padding=self.padding, bias=False)
         self.norm = nn.BatchNorm3d(widths[1])
-        self.factor = factor
 
     def forward(self, activations: Tensor) -> Tensor:
-        return self._enlarge(self.norm(self.conv(activations)))
+        return _enlarged(self.norm(self.conv(_shrunk(activations, self.shrink))), self.enlarge)
 
     def excite(self, activations: Tensor) -> Tensor:
-        conv = self.conv
-        return self._enlarge(conv3d(activations, self._kernel(), None, conv.stride, conv.padding))
+        maps = conv3d(_shrunk(activations, self.shrink), self._kernel(), padding=self.padding)
+        return _enlarged(maps, self.enlarge)
 
     def trace(self, shares: Tensor) -> Tensor:
-        if self.factor > 1:
-            shares = avg_pool3d(shares, self.factor) * self.factor**3
-        padding = (self.conv.kernel_size[0] - 1) // 2
-        return conv_transpose3d(shares, self._kernel(), None, self.conv.stride, padding)
+        kernel = self._kernel().transpose(0, 1).flip(2, 3, 4) * (self.enlarge / self.shrink) ** 3
+        maps = conv3d(_shrunk(shares, self.enlarge), kernel, padding=self.padding)
+        return _enlarged(maps, self.shrink)
 
     def _kernel(self) -> Tensor:
         """Normalisation is part of the weight, and may turn its sign."""
         assert self.norm.running_var is not None
         gain = self.norm.weight / torch.sqrt(self.norm.running_var + self.norm.eps)
         return (self.conv.weight * gain.view(-1, 1, 1, 1, 1)).relu()
-
-    def _enlarge(self, maps: Tensor) -> Tensor:
-        return interpolate(maps, scale_factor=float(self.factor)) if self.factor > 1 else maps
 
 
 class HRNet(nn.Module):
@@ -140,16 +139,23 @@ class HRNet(nn.Module):
         return self.add(width, *paths)
 
     def _halving(self, source: int, width: int) -> Convolution:
-        # A kernel of 3 would reach odd voxels twice as often, and chequer the response map.
-        return Convolution(source, (self.widths[source], width), 4, stride=2)
+        return Convolution(source, (self.widths[source], width), 3, shrink=2)
 
     def _enlarging(self, source: int, width: int, doublings: int) -> Convolution:
-        return Convolution(source, (self.widths[source], width), 1, factor=2**doublings)
+        return Convolution(source, (self.widths[source], width), 1, enlarge=2**doublings)
 
 
 def normalised(values: Tensor | float, excitation: Tensor) -> Tensor:
     """A walker that has no way back is lost."""
     return values / (excitation + 1e-10)
+
+
+def _shrunk(maps: Tensor, factor: int) -> Tensor:
+    return avg_pool3d(maps, factor) if factor > 1 else maps
+
+
+def _enlarged(maps: Tensor, factor: int) -> Tensor:
+    return interpolate(maps, scale_factor=float(factor)) if factor > 1 else maps
 
 
 def _total(terms: list[Tensor]) -> Tensor:
