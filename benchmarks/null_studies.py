@@ -28,6 +28,7 @@ TISSUE = (DENSITY > 0).astype(np.float32)
 GROUPS = ["control"] * 10 + ["treated"] * 5
 TABLE_1_SD = np.repeat([0.09, 0.46], [10, 5])
 PERMUTATIONS = 120
+WARNED = "warned of unequal variances"
 
 
 def plaques(rng, factors, patchiness=0.15):
@@ -99,8 +100,11 @@ def methods_that_find(cohort, seed):
     maps["gaussian"] = map_burden(animals, "gaussian", maps["adaptive"].kernel_um, 2)
     relabellings = relabel(contrast, PERMUTATIONS, seed)
     for name, method in METHODS.items():
-        if len(VoxelTester(maps[method.smoothing], method).test(contrast, relabellings).masses):
+        test = VoxelTester(maps[method.smoothing], method).test(contrast, relabellings)
+        if len(test.masses):
             yield name
+        if name == Options().method and test.unequal_spreads:
+            yield WARNED
 
 
 def main():
@@ -110,16 +114,19 @@ def main():
     parser.add_argument("--first-seed", type=int, default=0)
     arguments = parser.parse_args()
     studies, met = arguments.studies, True
-    # A method whose rate is 5% goes over this once in 500 times; there are 30 such checks.
+    # A method whose rate is 5% goes over this once in 500 times; there are 38 such checks.
     most = stats.binom.isf(0.002, studies, ALPHA)
     for name in arguments.scenarios:
         false = Counter()
         for seed in range(arguments.first_seed, arguments.first_seed + studies):
             rng = np.random.default_rng([seed, *name.encode()])
             false.update(methods_that_find(SCENARIOS[name](rng), seed))
-        rates = ", ".join(f"{method} {false[method] / studies:.1%}" for method in METHODS)
+        rates = ", ".join(
+            f"{method} {false[method] / studies:.1%}" for method in (*METHODS, WARNED)
+        )
         print(f"{name}: {rates}", flush=True)
-        met &= SCENARIOS[name] not in EXCHANGEABLE or max(false.values(), default=0) <= most
+        held = METHODS if SCENARIOS[name] in EXCHANGEABLE else METHODS.keys() - {"vandenberghe2018"}
+        met &= SCENARIOS[name] is unequal_skewed or all(false[method] <= most for method in held)
     sys.exit(0 if met else f"A rate is above {most / studies:.1%}.")
 
 

@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -19,7 +20,7 @@ from plaquemap.formats.nifti_writer import write_nifti
 from plaquemap.statistics.cohort import Burden
 from plaquemap.statistics.design import make_design
 from plaquemap.statistics.inference import infer
-from plaquemap.statistics.methods import METHODS, Method, Options
+from plaquemap.statistics.methods import METHODS, Options
 from plaquemap.statistics.relabelling import relabel
 from plaquemap.statistics.smoothing import blur
 
@@ -44,6 +45,7 @@ def nilearn_test(values, arms, **options):
     from nilearn.mass_univariate import permuted_ols
 
     masker = NiftiMasker(nib.Nifti1Image(np.ones(BOX, np.uint8), np.eye(4))).fit()
+    warnings.filterwarnings("ignore", "Data array used|The specified number")
     options |= {"masker": masker, "random_state": 0, "n_jobs": 1}
     return lambda count: permuted_ols(arms[:, None] * 1.0, values.T, n_perm=count, **options)
 
@@ -68,8 +70,9 @@ def peer():
     times = {
         name: (seconds_per_permutation(test, 64, 1088), theirs) for name, test in tests.items()
     }
-    theirs = seconds_per_permutation(nilearn_test(values, contrast.arms, tfce=True), 1, 3)
-    times["TFCE"] = seconds_per_permutation(ours(Method("tfce")), 2, 64), theirs
+    theirs = seconds_per_permutation(nilearn_test(values, contrast.arms, tfce=True), 1, 4)
+    for name, own in ("TFCE", values), ("TFCE, unequal variances", unequal):
+        times[name] = seconds_per_permutation(ours(METHODS["tfce"], own), 2, 64), theirs
     for name, (own, other) in times.items():
         print(f"{name}: {own * 1e3:.2f} ms, nilearn {other * 1e3:.0f} ms: {other / own:.0f}×")
     return all(other / own >= 50 for own, other in times.values())

@@ -7,11 +7,12 @@ import statsmodels.api as sm
 from nilearn.mass_univariate._utils import calculate_cluster_measures, calculate_tfce
 from scipy import ndimage, stats
 
-from plaquemap.statistics.clustering import ZONES, enhance, find_neighbours, largest_masses
+from plaquemap.statistics.clustering import ZONES, find_neighbours, largest_masses
 from plaquemap.statistics.inference import infer
 from plaquemap.statistics.linear_model import LinearModel
 from plaquemap.statistics.methods import METHODS, Method
 from plaquemap.statistics.relabelling import relabel
+from plaquemap.statistics.tfce import enhance
 from tests.statistics.planted import contrast_of, smooth_noise
 
 SHAPE = (7, 8, 9)

@@ -1,4 +1,4 @@
-"""Connected voxels of one sign: their mass, and threshold-free cluster enhancement (TFCE).
+"""Connected voxels of one sign: finding them, and the largest mass among them.
 
 Voxels are numbered in raster order within a mask, and touch by their faces.
 """
@@ -14,7 +14,6 @@ from plaquemap.statistics.lanes import LANES, above, load
 
 ZONES = 32
 _CLUSTER = np.dtype([("mass", "f8"), ("in_zone", "f8"), ("zone", "i4"), ("lane", "i4")])
-_MOST_LEVELS = 1000
 
 
 def find_neighbours(mask: np.ndarray) -> np.ndarray:
@@ -35,7 +34,7 @@ def label_signs(signs: np.ndarray, mask: np.ndarray) -> np.ndarray:
 
 
 @numba.njit(cache=True, _nrt=False)
-def _root(parents: np.ndarray, node: int) -> int:
+def root_of(parents: np.ndarray, node: int) -> int:
     while parents[node] != node:
         parents[node] = parents[parents[node]]
         node = parents[node]
@@ -51,9 +50,13 @@ def largest_masses(
     Column k is for a brain without the zones before k: a cluster loses its part in the first zone
     that it reaches. `zones` is `ZONES` for a voxel that is in none.
     """
-    clusters = _sweep(scores, threshold, neighbours, zones)
+    reach = _reach(neighbours)
+    recent = np.zeros((reach, 2), np.int64), np.empty((reach, LANES), np.uint32)
+    # Only the pages that are written to take memory.
+    parents, clusters = np.empty(scores.size, np.uint32), np.empty(scores.size, _CLUSTER)
+    count = _sweep(scores, threshold, neighbours, zones, *recent, parents, clusters)
     whole, rest = np.zeros((LANES, ZONES + 1)), np.zeros((LANES, ZONES + 1))
-    for cluster in clusters:
+    for cluster in clusters[:count]:
         lane, zone = cluster.lane, cluster.zone
         whole[lane, zone] = max(whole[lane, zone], cluster.mass)
         rest[lane, zone] = max(rest[lane, zone], cluster.mass - cluster.in_zone)
@@ -66,19 +69,23 @@ def largest_masses(
     return largest
 
 
-@numba.njit(cache=True)
+@numba.njit(cache=True, _nrt=False)
 def _sweep(
-    scores: np.ndarray, threshold: float, neighbours: np.ndarray, zones: np.ndarray
-) -> np.ndarray:
+    scores: np.ndarray,
+    threshold: float,
+    neighbours: np.ndarray,
+    zones: np.ndarray,
+    passed: np.ndarray,
+    recent: np.ndarray,
+    parents: np.ndarray,
+    clusters: np.ndarray,
+) -> int:
     """The clusters of all lanes in one pass, which visits only the few lanes that pass.
 
-    A cluster that has joined another is left with no mass.
+    `passed` and `recent` hold the lanes and clusters of the last voxels, as far back as a
+    neighbour can lie. A cluster that has joined another is left with no mass.
     """
-    reach = _reach(neighbours)
-    passed, recent = np.zeros((reach, 2), np.int64), np.empty((reach, LANES), np.int32)
-    # Only the pages that are written to take memory.
-    parents, clusters = np.empty(scores.size, np.int32), np.empty(scores.size, _CLUSTER)
-    count = 0
+    reach, count = len(recent), 0
     for v in range(len(scores)):
         here = v & (reach - 1)
         for side in range(2):
@@ -92,16 +99,16 @@ def _sweep(
                 for axis in range(3):
                     there = neighbours[v, axis] & (reach - 1)
                     if neighbours[v, axis] >= 0 and passed[there, side] >> lane & 1:
-                        other = _root(parents, recent[there, lane])
+                        other = root_of(parents, recent[there, lane])
                         if other != own:
                             _absorb(clusters[other], clusters[own])
                             parents[own] = own = other
                 recent[here, lane] = own
                 count += own == count
-    return clusters[:count]
+    return count
 
 
-@numba.njit(cache=True, _nrt=False)
+@numba.njit(inline="always")
 def _absorb(cluster: Any, part: Any) -> None:
     if part.zone < cluster.zone:
         cluster.zone, cluster.in_zone = part.zone, part.in_zone
@@ -120,59 +127,3 @@ def _reach(neighbours: np.ndarray) -> int:
             while neighbours[v, axis] >= 0 and v - neighbours[v, axis] >= reach:
                 reach *= 2
     return reach
-
-
-@numba.njit(cache=True)
-def enhance(scores: np.ndarray, step: float, neighbours: np.ndarray) -> np.ndarray:
-    """TFCE: the sum, over heights h up to |score|, of sqrt(cluster's voxels at h) × h² × step.
-
-    Voxels join from the highest down, which builds the tree of all clusters at all heights once.
-    """
-    levels = np.minimum(np.abs(scores) / step, _MOST_LEVELS).astype(np.int16)
-    parents, sizes, joined = _cluster_tree(levels, scores > 0, neighbours)
-    up_to = np.cumsum(np.arange(_MOST_LEVELS + 1) ** 2) * step**3
-    enhanced = (np.sqrt(sizes) * up_to[levels]).astype(np.float32)
-    for v in joined[::-1]:
-        own = up_to[levels[v]] - up_to[levels[parents[v]]]
-        enhanced[v] = enhanced[parents[v]] + np.sqrt(sizes[v]) * own
-    return enhanced
-
-
-@numba.njit(cache=True)
-def _cluster_tree(
-    levels: np.ndarray, positive: np.ndarray, neighbours: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each voxel's parent, the voxels under it, and the order in which they got their parents."""
-    parents = np.arange(len(levels)).astype(np.int32)
-    roots, sizes, joined = parents.copy(), np.ones_like(parents), np.empty_like(parents)
-    signs, count = np.zeros(len(levels), np.int8), 0
-    for v in _highest_first(levels):
-        own, signs[v] = v, 1 if positive[v] else -1
-        for side in range(6):
-            other = neighbours[v, side]
-            if other < 0 or signs[other] != signs[v]:
-                continue
-            top = np.int32(_root(roots, other))
-            if top != own:
-                # On one level either may be the parent, and the larger keeps the paths short.
-                if levels[top] == levels[own] and sizes[top] > sizes[own]:
-                    own, top = top, own
-                parents[top] = roots[top] = own
-                sizes[own] += sizes[top]
-                joined[count] = top
-                count += 1
-    return parents, sizes, joined[:count]
-
-
-@numba.njit(cache=True)
-def _highest_first(levels: np.ndarray) -> np.ndarray:
-    """A counting sort of the voxels above level 0."""
-    places = np.zeros(_MOST_LEVELS + 2, np.int64)
-    for level in levels:
-        places[_MOST_LEVELS + 1 - level] += 1
-    places = np.cumsum(places)
-    order = np.empty(len(levels), np.int32)
-    for v in range(len(levels)):
-        order[places[_MOST_LEVELS - levels[v]]] = v
-        places[_MOST_LEVELS - levels[v]] += 1
-    return order[: places[_MOST_LEVELS - 1]]

@@ -8,17 +8,18 @@ from tqdm import tqdm
 
 from plaquemap.statistics.clustering import (
     ZONES,
-    enhance,
     find_neighbours,
     label_signs,
     largest_masses,
 )
 from plaquemap.statistics.cohort import Burden
 from plaquemap.statistics.design import Contrast
+from plaquemap.statistics.lanes import unpack
 from plaquemap.statistics.linear_model import LinearModel, testable
 from plaquemap.statistics.methods import Method
 from plaquemap.statistics.relabelling import Relabellings
 from plaquemap.statistics.smoothing import blur, over_tissue
+from plaquemap.statistics.tfce import enhance
 
 TFCE_STEP = 0.1
 # Relabellings that tie with the study, but for rounding, must count against it.
@@ -127,9 +128,9 @@ def _cluster_mass(observed: _Observed, batches: Batches) -> np.ndarray:
 def _tfce(observed: _Observed, batches: Batches) -> np.ndarray:
     neighbours = find_neighbours(observed.mask)
     largest = [
-        enhance(maps[:, lane].copy(), TFCE_STEP, neighbours).max()
+        enhance(scores, TFCE_STEP, neighbours).max()
         for maps, count in batches
-        for lane in range(count)
+        for scores in unpack(maps)[:count]
     ]
     return _share_reaching(enhance(observed.scores, TFCE_STEP, neighbours), np.array(largest))
 

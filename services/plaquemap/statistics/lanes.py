@@ -35,6 +35,14 @@ def allocate(rows: int) -> np.ndarray:
     return room[start : start + rows * LANES].reshape(rows, LANES)
 
 
+def unpack(rows: np.ndarray) -> np.ndarray:
+    """The transpose, copied in pieces that fit the cache."""
+    lanes = np.empty(rows.shape[::-1], rows.dtype)
+    for start in range(0, len(rows), 1024):
+        lanes[:, start : start + 1024] = rows[start : start + 1024].T
+    return lanes
+
+
 def _row(context: Any, builder: Any, kind: Any, array: Any, index: Any) -> Any:
     data = context.make_array(kind)(context, builder, array).data
     return builder.gep(builder.bitcast(data, _VECTOR.as_pointer()), [index])

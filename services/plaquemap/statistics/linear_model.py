@@ -71,9 +71,8 @@ class LinearModel:
             voxels.counts + 1 - self.contrast.matrix.shape[1], np.diff(voxels.starts)
         )
         variances = np.empty(len(voxels.rows))
-        variances[voxels.rows] = np.nansum(np.square(voxels.residuals), axis=1) / degrees.clip(
-            min=1
-        )
+        squares = np.einsum("va,va->v", voxels.residuals, voxels.residuals)
+        variances[voxels.rows] = squares / degrees.clip(min=1)
         return variances
 
     def weigh(self, weights: np.ndarray) -> None:
@@ -115,7 +114,7 @@ class LinearModel:
             rest = values - values @ np.linalg.pinv(nuisance).T @ nuisance.T
             # Where the nuisance explains everything, t would be a ratio of rounding errors.
             rest[np.square(rest).sum(axis=1) < 1e-12 * np.square(values).sum(axis=1)] = 0
-            rows[:, covered] = rest
+            rows[:, covered], rows[:, ~covered] = rest, 0
 
     def _maps(
         self, relabellings: Relabellings, series: np.ndarray

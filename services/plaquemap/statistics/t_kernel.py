@@ -14,6 +14,7 @@ from plaquemap.statistics.lanes import exceeds, load, over_root, store
 from plaquemap.statistics.methods import FEWEST_ANIMALS
 
 _TINY = 1e-30
+_ROUNDING = 1e-6
 _DEPENDENT = 1e-8
 """A column is a combination of earlier ones if no more than this is left of its square."""
 _LEAST_VARIANCE = 1e-8
@@ -63,8 +64,12 @@ def fill_t(
         animals = voxels.animals[pattern, : voxels.counts[pattern]]
         _orthonormalise(batch.matrix, animals, len(batch.fits), batch.basis, zero)
         weights, degrees, usable = _weigh(batch.basis, batch.arms, animals, two_groups, welch, zero)
+        shares = _shares(batch.arms, animals, zero)
         for v in range(voxels.starts[pattern], voxels.starts[pattern + 1]):
-            effect, both, second = _fit(voxels.residuals[v], batch, animals, zero)
+            if two_groups and len(batch.fits) == 2:
+                effect, both, second = _fit_means(voxels.residuals[v], batch, animals, shares, zero)
+            else:
+                effect, both, second = _fit(voxels.residuals[v], batch, animals, zero)
             in_second = second * weights[1]
             variance = (both - second) * weights[0] + in_second
             variance = variance + effect * effect * _LEAST_VARIANCE + _TINY
@@ -99,6 +104,35 @@ def _fit(residuals: np.ndarray, batch: Batch, animals: np.ndarray, zero: Any) ->
         both = both + square
         second = second + square * load(batch.arms, i)
     return fit, both, second
+
+
+@numba.njit(inline="always")
+def _fit_means(
+    residuals: np.ndarray, batch: Batch, animals: np.ndarray, shares: Any, zero: Any
+) -> Any:
+    """`_fit` for two groups and no covariate, from four sums in place of two passes."""
+    total = squares = second_total = second_squares = zero
+    for i in animals:
+        value = load(batch.factors, i) * residuals[i]
+        own = value * load(batch.arms, i)
+        total, squares = total + value, squares + value * value
+        second_total, second_squares = second_total + own, second_squares + own * own
+    first_mean, second_mean = (total - second_total) * shares[0], second_total * shares[1]
+    # The margin exceeds the rounding errors, so that no difference comes out negative.
+    margin = squares * _ROUNDING
+    first = squares - second_squares - first_mean * (total - second_total) + margin
+    second = second_squares - second_mean * second_total + margin
+    return (second_mean - first_mean) * shares[2], first + second, second
+
+
+@_compiled
+def _shares(arms: np.ndarray, animals: np.ndarray, zero: Any) -> Any:
+    """One over each group's size, and what turns a difference of means into an effect."""
+    count = zero
+    for i in animals:
+        count = count + load(arms, i)
+    first, second = 1 / (len(animals) - count + 1e-9), 1 / (count + 1e-9)
+    return first, second, over_root(1, first + second)
 
 
 @_compiled

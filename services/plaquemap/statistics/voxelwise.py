@@ -14,6 +14,7 @@ from plaquemap.statistics.methods import ALPHA, FEWEST_ANIMALS, Method
 from plaquemap.statistics.relabelling import Relabellings
 from plaquemap.statistics.results import ContrastMaps
 
+_UNEQUAL_SPREADS = 1.5
 VARIANCE_WIDENING = 4
 """Of the kernel over which variances are smoothed, against the bootstrap's."""
 
@@ -24,6 +25,10 @@ class VoxelTest:
     masses: np.ndarray
     """Of the significant clusters, in the order of their numbers."""
     spread_ratio: float
+
+    @property
+    def unequal_spreads(self) -> bool:
+        return max(self.spread_ratio, 1 / self.spread_ratio) >= _UNEQUAL_SPREADS
 
 
 @dataclass(frozen=True)

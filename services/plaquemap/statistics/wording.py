@@ -10,9 +10,7 @@ from plaquemap.core.geometry import Grid
 from plaquemap.statistics.design import Contrast, Design
 from plaquemap.statistics.inference import TFCE_STEP
 from plaquemap.statistics.methods import ALPHA, FEWEST_ANIMALS, Options
-from plaquemap.statistics.voxelwise import VoxelTest
-
-_UNEQUAL_SPREADS = 1.5
+from plaquemap.statistics.voxelwise import VARIANCE_WIDENING, VoxelTest
 
 
 def notes(
@@ -50,7 +48,7 @@ def _too_small(test: VoxelTest) -> Iterator[str]:
 
 def _unequal_spreads(contrast: Contrast, test: VoxelTest, options: Options) -> Iterator[str]:
     ratio = test.spread_ratio
-    if max(ratio, 1 / ratio) < _UNEQUAL_SPREADS:
+    if not test.unequal_spreads:
         return
     controls, others = map(len, contrast.sides)
     wider, narrower = (others, controls) if ratio > 1 else (controls, others)
@@ -84,6 +82,7 @@ def methods(
         f"The covariates were {', '.join(design.covariates)} (Freedman and Lane's method)."
         * bool(design.covariates),
         f"A voxel was tested where at least {FEWEST_ANIMALS} animals of each group were imaged.",
+        _variance_smoothing(kernel_um, options),
         _correction(design, options),
         f"Corrected p-values were multiplied by {len(tests)}, the number of contrasts."
         * (len(tests) > 1),
@@ -127,16 +126,27 @@ def _correction(design: Design, options: Options) -> str:
     method = options.chosen
     family = f"The family-wise error was held at {ALPHA}"
     sentence = {
-        "cluster-mass": f"{family} by cluster mass: the sum of |t| over voxels of one sign with "
-        f"two-tailed p < {method.cluster_forming_p} that share a face.",
+        "cluster-mass": f"{family} by cluster mass: the sum of |t| over voxels of one sign that "
+        f"share a face and pass the critical t of two-tailed p = {method.cluster_forming_p}.",
         "tfce": f"{family} by threshold-free cluster enhancement "
         f"(E = 0.5, H = 2, step {TFCE_STEP}).",
         "max-t": f"{family} by the largest |t|.",
         "fdr": f"The false discovery rate was held at {ALPHA} by Benjamini and Hochberg's method.",
     }[method.correction]
+    if method.step_down and method.correction == "cluster-mass":
+        sentence += " Each cluster was judged without the significant ones that outweigh it."
     if method.statistic == "welch" and any(c.arms is not None for c in design.contrasts):
         sentence += (
             " Where the groups' variances differed, the permutations were repeated with residuals "
             "scaled to each group's variance, and the larger p was kept."
         )
     return sentence
+
+
+def _variance_smoothing(kernel_um: float | None, options: Options) -> str:
+    if not (kernel_um and options.chosen.smooth_variance):
+        return ""
+    return (
+        "Before correction, each t was weighted towards the variance of its surroundings "
+        f"(σ = {VARIANCE_WIDENING * kernel_um:.0f} µm), again blind to the groups."
+    )
