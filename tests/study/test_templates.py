@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import plaquemap
-from plaquemap import RegistrationError
+from plaquemap import InputError, RegistrationError
 from plaquemap.core.alignment import Alignment
 from plaquemap.core.atlas import LEFT
 from plaquemap.core.geometry import Grid, Volume
@@ -79,6 +79,8 @@ def test_masks_in_their_own_spaces_meet_in_a_template_with_atlas_names(tmp_path,
     assert regions.loc[("CTXa", "left"), "mean_control"] == pytest.approx(10, abs=2)
     assert regions.loc[("CTXa", "right"), "mean"] == pytest.approx(10, abs=6)
 
+    with pytest.raises(InputError, match="no midline to fold at"):
+        plaquemap.compare(study, out, fold_hemispheres=True)
     noise = np.random.default_rng(0).normal(1000, 100, phantom.image.shape)
     save(tmp_path / "anatomy0.nii", noise, make_phantom(ATLAS).voxel_um)
     with pytest.raises(RegistrationError, match=r"line 2 \(0\): Registering the sample failed"):

@@ -15,7 +15,9 @@ from plaquemap.statistics.cohort import Cohort
 from plaquemap.statistics.results import Comparison, ContrastMaps
 
 _VIEWS = ((0, 1, 2), (1, 0, 2), (2, 1, 0))  # The axis that is cut, then those down and across.
-_ROW_INCHES = 2.2
+_ROW_INCHES = 2.4
+_LEAST_LIMIT = 3.0
+"""Of the colour scale, so that noise stays pale."""
 
 
 @dataclass(frozen=True)
@@ -38,45 +40,38 @@ def draw_sections(
     anatomy: np.ndarray | None,
     orientation: str | None,
 ) -> Figure:
-    """A row for each cluster. With none, one row shows all of t, at its strongest voxel."""
-    grey = anatomy if anatomy is not None else sum(each.load for each in cohort.burdens)
-    by_name = {maps.name: maps for maps in result.contrasts}
-    if clusters is None:
-        maps = max(result.contrasts, key=lambda maps: abs(maps.t).max())
-        rows = [("No significant cluster. Uncorrected t:", maps, maps.tested.astype(bool))]
-    else:
-        rows = [
-            (f"Cluster {row.cluster}: {row.direction},", by_name[row.contrast], row.cluster)
-            for row in clusters.itertuples()
-        ]
-    figure = Figure((9, _ROW_INCHES * len(rows) + 0.2))
-    limit = max(
-        3.0,
-        *(
-            np.percentile(abs(m.t[_inside(m, which)]), 99)
-            for _, m, which in rows
-            if _inside(m, which).any()
-        ),
-        0,
-    )
-    for part, (title, maps, which) in zip(
-        figure.subfigures(len(rows), squeeze=False).flat, rows, strict=True
-    ):
-        scene = _scene(cohort.grid, np.asarray(grey), maps, _inside(maps, which), orientation)
-        views = [v for v in _VIEWS if 1 not in np.take(scene.grid.shape, v[1:])] or _VIEWS[:1]
-        widths = [scene.grid.extent_um[v[2]] / scene.grid.extent_um[v[1]] for v in views]
+    """A row for each cluster. With none, one row shows the strongest t."""
+    grey = np.asarray(sum(each.load for each in cohort.burdens) if anatomy is None else anatomy)
+    rows = _rows(result, clusters)
+    scenes = [_scene(cohort.grid, grey, maps, inside, orientation) for _, maps, inside in rows]
+    limit = max(np.percentile(np.append(abs(s.t[s.inside]), 0), 99) for s in scenes)
+    grid = scenes[0].grid
+    views = [view for view in _VIEWS if 1 not in np.take(grid.shape, view[1:])] or _VIEWS[:1]
+    widths = [grid.extent_um[across] / grid.extent_um[down] for _, down, across in views]
+    figure = Figure((min(9, 1.4 + 1.8 * sum(widths)), _ROW_INCHES * len(rows) + 0.2))
+    parts = figure.subfigures(len(rows), squeeze=False).flat
+    for part, scene, (title, maps, _) in zip(parts, scenes, rows, strict=True):
         panels = part.subplots(1, len(views), squeeze=False, width_ratios=widths)[0]
-        images = [
-            _section(axes, scene, view, limit) for axes, view in zip(panels, views, strict=True)
-        ]
+        for axes, view in zip(panels, views, strict=True):
+            image = _section(axes, scene, view, max(limit, _LEAST_LIMIT))
         name = "".join(filter(str.isprintable, maps.name))[:80]
-        part.suptitle(f"{title} {name}", x=0.01, ha="left", fontsize=9)
-        part.colorbar(images[0], ax=panels, label="t", shrink=0.85, pad=0.02)
+        part.suptitle(f"{title}\n{name}", x=0.01, ha="left", fontsize=9)
+        part.colorbar(image, ax=panels, label="t", shrink=0.85, pad=0.02)
     return figure
 
 
-def _inside(maps: ContrastMaps, which: np.ndarray | int) -> np.ndarray:
-    return which if isinstance(which, np.ndarray) else maps.clusters == which
+def _rows(
+    result: Comparison, clusters: pd.DataFrame | None
+) -> list[tuple[str, ContrastMaps, np.ndarray]]:
+    """Each one's title, its contrast, and the voxels to colour."""
+    if clusters is None:
+        maps = max(result.contrasts, key=lambda maps: abs(maps.t).max())
+        return [("No significant cluster: uncorrected |t| > 2", maps, abs(maps.t) > 2)]
+    by_name = {maps.name: maps for maps in result.contrasts}
+    return [
+        (f"Cluster {number}: {direction}", by_name[name], by_name[name].clusters == number)
+        for number, direction, name in clusters[["cluster", "direction", "contrast"]].to_numpy()
+    ]
 
 
 def _scene(
@@ -87,7 +82,8 @@ def _scene(
         grid = reorient_volume(Volume(grey, grid, orientation), ATLAS_ORIENTATION)[0].grid
         arrays = [reorient(array, orientation, ATLAS_ORIENTATION) for array in arrays]
     grey, t, inside = arrays
-    peak = np.array(np.unravel_index((abs(t) * inside).argmax(), t.shape))
+    strength = abs(t) * inside if inside.any() else abs(t)
+    peak = np.array(np.unravel_index(strength.argmax(), t.shape))
     white = float(np.percentile(grey, 99.5) or grey.max() or 1)
     return _Scene(grid, grey, white, t, inside, peak, orientation is not None)
 

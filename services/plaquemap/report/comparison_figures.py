@@ -15,7 +15,7 @@ from plaquemap.statistics.cohort import Cohort
 from plaquemap.statistics.results import Comparison
 
 FIGURES = ("load", "clusters", "cluster_animals", "bootstrap")
-SHOWN_CLUSTERS = 6
+_SHOWN_CLUSTERS = 6
 _COLOURS = ("#5a646e", "#d55e00", "#0072b2", "#009e73", "#cc79a7", "#e69f00")
 _STYLE: Any = {
     "svg.fonttype": "none",
@@ -35,7 +35,7 @@ def draw_figures(
     result: Comparison, cohort: Cohort, anatomy: np.ndarray | None, orientation: str | None
 ) -> dict[str, bytes]:
     """By name. Those with nothing to show are left out."""
-    shown = result.clusters.nlargest(SHOWN_CLUSTERS, "voxels") if len(result.clusters) else None
+    shown = _largest(result.clusters) if len(result.clusters) else None
     with mpl.rc_context(), warnings.catch_warnings():
         mpl.rcdefaults()  # Not the user's own matplotlibrc.
         mpl.rcParams.update(_STYLE)
@@ -49,6 +49,10 @@ def draw_figures(
         if len(result.bootstrap):
             figures["bootstrap"] = _bootstrap(result.bootstrap, result.kernel_um)
         return {name: _svg(figure) for name, figure in figures.items()}
+
+
+def _largest(clusters: pd.DataFrame) -> pd.DataFrame:
+    return clusters.nlargest(_SHOWN_CLUSTERS, "voxels").sort_values("cluster")
 
 
 def _svg(figure: Figure) -> bytes:

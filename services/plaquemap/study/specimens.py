@@ -13,7 +13,7 @@ from plaquemap.core.places import Place
 from plaquemap.formats import layout
 from plaquemap.formats.finished_run import FinishedRun, choose_marker, is_run
 from plaquemap.formats.images import open_image
-from plaquemap.formats.images.reader import Reader
+from plaquemap.formats.images.reader import Reader, naming_damage
 from plaquemap.formats.images.units import spell_um
 from plaquemap.formats.study import Listed, locate
 from plaquemap.store.inputs import InputPath, reach
@@ -114,7 +114,7 @@ def open_specimens(
     specimens = []
     for entry in listed:
         path = reach(locate(study, entry.path))
-        with Specimen(entry, path, study, settings, None).named_in_errors():
+        with Specimen(entry, path, study, settings, None).named_in_errors(), naming_damage(path):
             run = FinishedRun.read(path) if is_run(path) else None
             specimens.append(Specimen(entry, path, study, settings, run))
             specimens[-1].deposit().source.verify()
