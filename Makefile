@@ -8,7 +8,7 @@ BUILDER ?= docker
 SERVICES := coordinator ingest preprocess detect postprocess register stats
 
 .PHONY: demo test test-cluster test-images images stack bench bench-speed bench-accuracy bench-registration model
-.PHONY: chaos proto bench-cluster bench-comparison
+.PHONY: chaos proto bench-cluster bench-statistics bench-comparison
 
 demo: .venv/base-installed
 	$(BIN)/plaquemap demo demo-out
@@ -60,6 +60,11 @@ bench-registration: .venv/dev-installed .venv-peers/installed
 
 bench-comparison: .venv/dev-installed
 	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.comparison --data $(DATA)
+
+bench-statistics: .venv/dev-installed
+	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.table2
+	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.null_studies
+	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.permutations
 
 bench-cluster: .venv/dev-installed
 	$(BIN)/python -m benchmarks.cluster

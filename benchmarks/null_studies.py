@@ -15,6 +15,7 @@ from plaquemap.core.geometry import Grid
 from plaquemap.simulate.cohorts import simulate_animal
 from plaquemap.simulate.fields import smooth_field
 from plaquemap.statistics.animals import Animals
+from plaquemap.statistics.bootstrap import best_kernel
 from plaquemap.statistics.burden_maps import map_burden
 from plaquemap.statistics.cohort import BIN_UM, Burden
 from plaquemap.statistics.design import make_design
@@ -27,7 +28,8 @@ DENSITY = layered_brain(GRID.shape)[0]
 TISSUE = (DENSITY > 0).astype(np.float32)
 GROUPS = ["control"] * 10 + ["treated"] * 5
 TABLE_1_SD = np.repeat([0.09, 0.46], [10, 5])
-PERMUTATIONS = 120
+PERMUTATIONS = dict.fromkeys(METHODS, 61) | {"fdr": 640}
+"""With 61, an exact test errs in 3 of 61, or 4.9%. FDR needs finer p-values to find anything."""
 WARNED = "warned of unequal variances"
 
 
@@ -97,9 +99,9 @@ def methods_that_find(cohort, seed):
     design = make_design(cohort.rows, Options(covariates=tuple(cohort.rows[0].values)))
     animals, contrast = Animals(cohort, design.units), design.contrasts[0]
     maps = {"adaptive": map_burden(animals, "adaptive", None, 2)}
-    maps["gaussian"] = map_burden(animals, "gaussian", maps["adaptive"].kernel_um, 2)
-    relabellings = relabel(contrast, PERMUTATIONS, seed)
+    maps["gaussian"] = map_burden(animals, "gaussian", best_kernel(maps["adaptive"].bootstrap), 2)
     for name, method in METHODS.items():
+        relabellings = relabel(contrast, PERMUTATIONS[name], seed)
         test = VoxelTester(maps[method.smoothing], method).test(contrast, relabellings)
         if len(test.masses):
             yield name

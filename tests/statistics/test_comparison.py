@@ -8,13 +8,15 @@ from scipy import stats
 
 from plaquemap import InputError, simulate_study
 from plaquemap.core.atlas import LEFT
+from plaquemap.core.geometry import Grid
 from plaquemap.simulate.atlas import simulate_atlas
 from plaquemap.simulate.boolean_poisson import true_load
 from plaquemap.simulate.cohorts import simulate_animal
+from plaquemap.statistics.bootstrap import best_kernel
 from plaquemap.statistics.cohort import Burden, Cohort, Midline
 from plaquemap.statistics.comparison import compare_cohort
 from plaquemap.statistics.methods import Options
-from tests.statistics.planted import rows_of
+from tests.statistics.planted import rows_of, smooth_noise
 
 ATLAS = simulate_atlas((3600, 2160, 2700), 90, seed=0)
 TISSUE = (ATLAS.annotation > 0).astype(np.float32)
@@ -96,6 +98,27 @@ def test_the_smoothing_is_blind_to_the_groups(treated):
     pd.testing.assert_frame_equal(mixed.bootstrap, found.bootstrap)
     assert mixed.clusters.empty
     assert list(mixed.clusters.columns) == list(found.clusters.columns)
+
+
+def test_even_tissue_is_not_smoothed_so_widely_that_a_small_effect_is_lost():
+    z, y, x = np.indices(ATLAS.grid.shape)
+    ball = (z - 20) ** 2 + (y - 12) ** 2 + (x - 15) ** 2 < 9
+    found = compare_cohort(
+        cohort_with("a" * 8 + "b" * 8, [0.3] * 8 + [0.3 + 0.4 * ball] * 8), QUICK
+    )
+    assert found.kernel_um < best_kernel(found.bootstrap)
+    assert dice(found.contrasts[0].clusters > 0, ball) > 0.5
+
+
+def test_the_adaptive_filter_does_not_make_an_effect_of_the_noisier_groups_noise():
+    rng, grid = np.random.default_rng(0), Grid((12, 12, 12), (90.0, 90.0, 90.0))
+    rows, false = rows_of("a" * 10 + "b" * 5), 0
+    for _ in range(40):
+        loads = 0.02 + smooth_noise(rng, grid.shape, 15) * np.float32([0.0009] * 10 + [0.0046] * 5)
+        maps = loads.clip(min=0).T.reshape(15, *grid.shape)
+        cohort = Cohort(rows, grid, [Burden(load, np.ones_like(load)) for load in maps])
+        false += not compare_cohort(cohort, Options(permutations=61, kernel=250)).clusters.empty
+    assert false <= stats.binom.isf(0.01, 40, 0.05)
 
 
 def test_missing_hemispheres_make_no_cluster_and_are_not_tested_on_too_few():

@@ -14,12 +14,17 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import sparse
 
-from plaquemap.core.geometry import Vector
+from plaquemap.core.geometry import Grid, Vector
 from plaquemap.statistics.animals import pooled
+from plaquemap.statistics.bootstrap import kernel_ladder
 from plaquemap.statistics.cohort import Burden
 from plaquemap.statistics.smoothing import blur, gaussian, over_tissue
 
-_PROBES, _REWEIGHINGS, _HEAVIEST = 20_000, 3, 50
+# No narrower than two voxels, nor than pools about 100 plaques of the whole cohort.
+_FIRST_RUNG, _QUIET = 4, 0.05
+_PROBES = 20_000
+_REWEIGHINGS = 3
+_HEAVIEST = 50
 _ROUNDS = 2
 _MOST_LEVELS = 16
 _LEVEL_BLUR = 0.8
@@ -42,7 +47,7 @@ class GuidedFilter:
         pools: float,
     ) -> None:
         spacing = max(tolerance, float(np.ptp(guide)) / (_MOST_LEVELS - 1), 1e-12)
-        root = 1 / max(np.count_nonzero(np.array(mask.shape) > 1), 1)
+        root = 1 / _dimensions(mask)
         steps = np.maximum(sigmas * pools**root, 1).astype(int)
         places = [
             (index - index.min()) / step
@@ -50,6 +55,7 @@ class GuidedFilter:
         ]
         self._shape, self._weights = _interpolation([(guide - guide.min()) / spacing, *places])
         levels = guide.min() + spacing * np.arange(self._shape[0]) + 1e-12
+        # The blur across levels, as a matrix. A sigma of 0.1 leaves an axis as it is.
         self._mixing = blur(np.eye(len(levels), dtype=np.float32), (_LEVEL_BLUR, 0.1))
         sparsity = np.clip((guide.mean() / levels) ** _SPARSITY_POWER, _NARROWEST, _WIDEST)
         widths = np.outer((pools * sparsity) ** root, sigmas)
@@ -65,6 +71,20 @@ class GuidedFilter:
         for level, sigmas in zip(levels, self._sigmas, strict=True):
             level[:] = blur(level, sigmas)
         return self._weights @ levels.ravel()
+
+
+def narrowed(animals: Sequence[Burden], grid: Grid, kernel_um: float) -> float:
+    """The bootstrap's kernel, or the narrowest below it that still pools enough plaques.
+
+    In even tissue the widest kernel predicts best, but it would wash out a small effect.
+    """
+    everyone, ladder = pooled(animals), kernel_ladder(grid)
+    for narrower in ladder[_FIRST_RUNG:][ladder[_FIRST_RUNG:] < kernel_um][::-1]:
+        guide, noise = _first_guide(everyone, grid.voxel_um, narrower)
+        if noise > _QUIET * guide.mean():
+            break
+        kernel_um = float(narrower)
+    return kernel_um
 
 
 def pool_by_precision(animals: Sequence[Burden], voxel_um: Vector, kernel_um: float) -> Burden:
@@ -117,9 +137,13 @@ def _first_guide(everyone: Burden, voxel_um: Vector, kernel_um: float) -> tuple[
     """
     mask, kernels = everyone.coverage > 0, (kernel_um, kernel_um / math.sqrt(2))
     guide, finer = (np.sqrt(over_tissue(gaussian(everyone, voxel_um, k))[mask]) for k in kernels)
-    dimensions = sum(n > 1 for n in mask.shape)
+    dimensions = _dimensions(mask)
     gain = 1 + 2 ** (dimensions / 2) - 2 * (4 / 3) ** (dimensions / 2)
-    return guide, math.sqrt(np.mean(np.square(guide - finer)) / max(gain, 1e-3))
+    return guide, math.sqrt(np.mean(np.square(guide - finer)) / gain)
+
+
+def _dimensions(mask: np.ndarray) -> int:
+    return max(sum(n > 1 for n in mask.shape), 1)
 
 
 def _interpolation(places: list[np.ndarray]) -> tuple[tuple[int, ...], sparse.csr_array]:

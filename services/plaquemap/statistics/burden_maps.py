@@ -8,7 +8,7 @@ import pandas as pd
 
 from plaquemap.core.errors import InputError
 from plaquemap.core.geometry import Vector
-from plaquemap.statistics.adaptive import guided_filter, pool_by_precision
+from plaquemap.statistics.adaptive import guided_filter, narrowed, pool_by_precision
 from plaquemap.statistics.animals import Animals
 from plaquemap.statistics.bootstrap import COVERED, best_kernel, bootstrap_curve
 from plaquemap.statistics.cohort import Burden
@@ -31,8 +31,8 @@ def map_burden(
     animals: Animals, smoothing: str, kernel_um: float | None, groups: int
 ) -> BurdenMaps:
     """Nothing here knows which animal is in which group, so no choice can favour a difference."""
-    mask = sum((burden.coverage >= COVERED).astype(np.int16) for burden in animals)
-    mask = np.asarray(mask) >= FEWEST_ANIMALS
+    covered = sum((burden.coverage >= COVERED).astype(np.int16) for burden in animals)
+    mask = np.asarray(covered) >= FEWEST_ANIMALS
     if not mask.any():
         raise InputError(
             f"No voxel is covered by {FEWEST_ANIMALS} animals. See whether the samples share one "
@@ -43,6 +43,8 @@ def map_burden(
     if kernel_um is None and smoothing in ("adaptive", "gaussian"):
         curve = bootstrap_curve(animals, animals.grid, groups)
         kernel_um = best_kernel(curve)
+        if smoothing == "adaptive":
+            kernel_um = narrowed(animals, animals.grid, kernel_um)
     if smoothing == "adaptive" and kernel_um:
         estimate = _adaptive(animals, mask, kernel_um)
     else:

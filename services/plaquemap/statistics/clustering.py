@@ -10,8 +10,9 @@ import numba
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from plaquemap.statistics.lanes import LANES, above, load
+from plaquemap.statistics.lanes import LANES, above, compiled_bare, load
 
+_lowest_bit: Any = trailing_zeros
 ZONES = 32
 _CLUSTER = np.dtype([("mass", "f8"), ("in_zone", "f8"), ("zone", "i4"), ("lane", "i4")])
 
@@ -33,7 +34,7 @@ def label_signs(signs: np.ndarray, mask: np.ndarray) -> np.ndarray:
     return cc3d.connected_components(volume, connectivity=6)[mask].astype(np.intp)
 
 
-@numba.njit(cache=True, _nrt=False)
+@compiled_bare
 def root_of(parents: np.ndarray, node: int) -> int:
     while parents[node] != node:
         parents[node] = parents[parents[node]]
@@ -43,7 +44,7 @@ def root_of(parents: np.ndarray, node: int) -> int:
 
 @numba.njit(cache=True)
 def largest_masses(
-    scores: np.ndarray, threshold: float, neighbours: np.ndarray, zones: np.ndarray
+    scores: np.ndarray, threshold: np.float32, neighbours: np.ndarray, zones: np.ndarray
 ) -> np.ndarray:
     """(LANES, ZONES + 1): the largest sum of |score| over a cluster beyond the threshold.
 
@@ -69,10 +70,10 @@ def largest_masses(
     return largest
 
 
-@numba.njit(cache=True, _nrt=False)
+@compiled_bare
 def _sweep(
     scores: np.ndarray,
-    threshold: float,
+    threshold: np.float32,
     neighbours: np.ndarray,
     zones: np.ndarray,
     passed: np.ndarray,
@@ -91,7 +92,7 @@ def _sweep(
         for side in range(2):
             bits = passed[here, side] = above(load(scores, v) * (1 - 2 * side), threshold)
             while bits:
-                lane = trailing_zeros(bits)
+                lane = _lowest_bit(bits)
                 bits &= bits - 1
                 own, fresh, mass = count, clusters[count], abs(scores[v, lane])
                 parents[own], fresh.lane, fresh.zone = own, lane, zones[v]

@@ -6,12 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from tqdm import tqdm
 
-from plaquemap.statistics.clustering import (
-    ZONES,
-    find_neighbours,
-    label_signs,
-    largest_masses,
-)
+from plaquemap.statistics.clustering import ZONES, find_neighbours, label_signs, largest_masses
 from plaquemap.statistics.cohort import Burden
 from plaquemap.statistics.design import Contrast
 from plaquemap.statistics.lanes import unpack

@@ -11,11 +11,14 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
+from numba import extending, njit, types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import models, overload, register_model
 
 LANES = 64
+compiled_bare: Any = njit(cache=True, _nrt=False)  # type: ignore[call-overload]
+"""For code that allocates nothing, where numba's counting of references would treble the time."""
+_intrinsic: Callable[..., Any] = extending.intrinsic
 _VECTOR = ir.VectorType(ir.FloatType(), LANES)
 
 
@@ -56,7 +59,7 @@ def _spread(context: Any, builder: Any, kind: Any, value: Any) -> Any:
     return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), LANES)(None))
 
 
-@intrinsic
+@_intrinsic
 def load(_: Any, array: Any, index: Any) -> Any:
     """A row of a C-contiguous float32 array of shape (rows, LANES)."""
 
@@ -66,7 +69,7 @@ def load(_: Any, array: Any, index: Any) -> Any:
     return _LANES(array, types.intp), emit
 
 
-@intrinsic
+@_intrinsic
 def store(_: Any, array: Any, index: Any, lanes: Any) -> Any:
     def emit(context: Any, builder: Any, _: Any, values: Any) -> None:
         builder.store(values[2], _row(context, builder, array, *values[:2]), align=4)
@@ -74,7 +77,7 @@ def store(_: Any, array: Any, index: Any, lanes: Any) -> Any:
     return types.void(array, types.intp, _LANES), emit
 
 
-@intrinsic
+@_intrinsic
 def above(_: Any, lanes: Any, limit: Any) -> Any:
     """A bit for each lane that exceeds a number."""
 
@@ -88,7 +91,7 @@ def above(_: Any, lanes: Any, limit: Any) -> Any:
 def _lanewise(operation: Callable[..., Any]) -> Any:
     """A function of two values, of which either may be a number."""
 
-    @intrinsic
+    @_intrinsic
     def apply(_: Any, left: Any, right: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
             pairs = zip(signature.args, values, strict=True)

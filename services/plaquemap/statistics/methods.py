@@ -19,6 +19,7 @@ class Method:
     """Welch's t is taken on the square root of the burden, Student's on the burden itself."""
     cluster_forming_p: float = 0.005
     step_down: bool = True
+    """Whether a cluster's mass is judged without the significant clusters that outweigh it."""
     smooth_variance: bool = True
 
 
@@ -53,10 +54,10 @@ class Options:
         _check_choice("--method", self.method, tuple(METHODS))
         _check_choice("--smoothing", self.chosen.smoothing, SMOOTHINGS)
         _check_choice("--statistic", self.chosen.statistic, STATISTICS)
-        if not 1 / ALPHA <= self.permutations <= MOST_PERMUTATIONS:
+        if not 1 / ALPHA < self.permutations <= MOST_PERMUTATIONS:
             raise InputError(
-                f"--permutations is {self.permutations}. Give {1 / ALPHA:.0f} to "
-                f"{MOST_PERMUTATIONS:,}: with fewer, p could never reach {ALPHA}."
+                f"--permutations is {self.permutations}. Give {1 / ALPHA + 1:.0f} to "
+                f"{MOST_PERMUTATIONS:,}: with fewer, p could never fall below {ALPHA}."
             )
         if self.seed < 0:
             raise InputError(f"--seed is {self.seed}. Give 0 or more.")

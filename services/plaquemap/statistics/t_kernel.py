@@ -10,7 +10,7 @@ import numba
 import numpy as np
 
 from plaquemap.statistics.design import FEWEST_DEGREES
-from plaquemap.statistics.lanes import exceeds, load, over_root, store
+from plaquemap.statistics.lanes import compiled_bare, exceeds, load, over_root, store
 from plaquemap.statistics.methods import FEWEST_ANIMALS
 
 _TINY = 1e-30
@@ -19,10 +19,6 @@ _DEPENDENT = 1e-8
 """A column is a combination of earlier ones if no more than this is left of its square."""
 _LEAST_VARIANCE = 1e-8
 """As a share of the squared effect. It keeps t finite where each group is constant."""
-
-
-# Nothing here allocates, and numba's counting of references would treble the time.
-_compiled = numba.njit(cache=True, _nrt=False)
 
 
 class Voxels(NamedTuple):
@@ -54,7 +50,7 @@ class Batch(NamedTuple):
     """Room to work in, with a row for each column."""
 
 
-@_compiled
+@compiled_bare
 def fill_t(
     voxels: Voxels, batch: Batch, two_groups: bool, welch: bool, series: np.ndarray, out: np.ndarray
 ) -> None:
@@ -125,7 +121,7 @@ def _fit_means(
     return (second_mean - first_mean) * shares[2], first + second, second
 
 
-@_compiled
+@compiled_bare
 def _shares(arms: np.ndarray, animals: np.ndarray, zero: Any) -> Any:
     """One over each group's size, and what turns a difference of means into an effect."""
     count = zero
@@ -135,7 +131,7 @@ def _shares(arms: np.ndarray, animals: np.ndarray, zero: Any) -> Any:
     return first, second, over_root(1, first + second)
 
 
-@_compiled
+@compiled_bare
 def _orthonormalise(
     matrix: np.ndarray, animals: np.ndarray, columns: int, basis: np.ndarray, zero: Any
 ) -> None:
@@ -157,14 +153,14 @@ def _orthonormalise(
             store(basis, i * columns + column, load(basis, i * columns + column) * scale)
 
 
-@_compiled
+@compiled_bare
 def _dot(basis: np.ndarray, animals: np.ndarray, columns: int, a: int, b: int, total: Any) -> Any:
     for i in animals:
         total = total + load(basis, i * columns + a) * load(basis, i * columns + b)
     return total
 
 
-@_compiled
+@compiled_bare
 def _weigh(
     basis: np.ndarray,
     arms: np.ndarray,

@@ -44,7 +44,7 @@ class VoxelTester:
         """Clusters are numbered from `first`, the heaviest first."""
         found = self._infer(contrast, relabellings)
         p = np.minimum(found.p * self.family, 1)
-        labels = label_signs(np.sign(found.t) * (p <= ALPHA), self.burden.mask)
+        labels = label_signs(np.sign(found.t) * (p < ALPHA), self.burden.mask)
         masses = np.bincount(labels, np.abs(found.scores))[1:]
         order = np.argsort(-masses, kind="stable")
         numbers = np.concatenate([[0], np.argsort(order) + first]).astype(np.int32)

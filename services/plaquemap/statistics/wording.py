@@ -37,7 +37,7 @@ def notes(
 
 def _too_small(test: VoxelTest) -> Iterator[str]:
     maps = test.maps
-    if maps.smallest_p > ALPHA:
+    if maps.smallest_p >= ALPHA:
         cure = "Add animals" if maps.exhaustive else "Give more --permutations, or add animals"
         yield (
             f"{maps.name} is too small ever to reach significance: with {maps.permutations} "
@@ -81,7 +81,8 @@ def methods(
         *(_test(c, test, options) for c, test in zip(design.contrasts, tests, strict=True)),
         f"The covariates were {', '.join(design.covariates)} (Freedman and Lane's method)."
         * bool(design.covariates),
-        f"A voxel was tested where at least {FEWEST_ANIMALS} animals of each group were imaged.",
+        f"A voxel was tested where at least {FEWEST_ANIMALS} animals of each group were imaged."
+        * (design.contrasts[0].blocks is None),
         _variance_smoothing(kernel_um, options),
         _correction(design, options),
         f"Corrected p-values were multiplied by {len(tests)}, the number of contrasts."
@@ -102,8 +103,10 @@ def _smoothing(kernel_um: float | None, options: Options) -> str:
         kernel += ", chosen blind to the groups by bootstrap error (Vandenberghe et al. 2018)"
     if options.chosen.smoothing == "gaussian":
         return f"Maps were smoothed within the tissue by {kernel}."
+    if not options.kernel:
+        kernel += ", and narrowed if plaques were plentiful"
     return (
-        f"Maps were smoothed by one edge-preserving adaptive filter, "
+        "Maps were smoothed by one edge-preserving adaptive filter, "
         f"guided by the mean of all animals under {kernel}."
     )
 
