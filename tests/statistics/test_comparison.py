@@ -173,6 +173,11 @@ def test_the_reader_is_cautioned(groups, factors, note):
     assert note in " ".join(found.notes)
 
 
+def test_a_kernel_in_millimetres_is_refused(treated):
+    with pytest.raises(InputError, match=r"--kernel is 0\.27 µm"):
+        compare_cohort(treated[0], replace(QUICK, kernel=0.27))
+
+
 def test_a_cohort_without_any_plaque_has_no_cluster():
     found = compare_cohort(cohort_with("aaaabbbb", [0] * 8), QUICK)
     assert found.clusters.empty

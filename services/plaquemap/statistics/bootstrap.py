@@ -20,7 +20,7 @@ def kernel_ladder(grid: Grid) -> np.ndarray:
     finest = min(
         (size for size, n in zip(grid.voxel_um, grid.shape, strict=True) if n > 1), default=1
     )
-    ladder = finest / 2 * np.sqrt(2) ** np.arange(_MOST_KERNELS)
+    ladder = finest / 2 * 2 ** (np.arange(_MOST_KERNELS) / 2)
     return ladder[ladder <= max(max(grid.extent_um) / 4, ladder[0])]
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from plaquemap.core.errors import InputError
-from plaquemap.core.geometry import Vector
+from plaquemap.core.geometry import Grid, Vector
 from plaquemap.statistics.adaptive import guided_filter, narrowed, pool_by_precision
 from plaquemap.statistics.animals import Animals
 from plaquemap.statistics.bootstrap import COVERED, best_kernel, bootstrap_curve
@@ -31,6 +31,8 @@ def map_burden(
     animals: Animals, smoothing: str, kernel_um: float | None, groups: int
 ) -> BurdenMaps:
     """Nothing here knows which animal is in which group, so no choice can favour a difference."""
+    if kernel_um is not None:
+        _check_kernel(kernel_um, animals.grid)
     covered = sum((burden.coverage >= COVERED).astype(np.int16) for burden in animals)
     mask = np.asarray(covered) >= FEWEST_ANIMALS
     if not mask.any():
@@ -53,6 +55,15 @@ def map_burden(
     for column, burden in zip(values.T, animals, strict=True):
         column[:] = np.where(burden.coverage[mask] >= COVERED, estimate(burden), np.nan)
     return BurdenMaps(mask, values, animals.grid.voxel_um, kernel_um, curve)
+
+
+def _check_kernel(kernel_um: float, grid: Grid) -> None:
+    least, most = min(grid.voxel_um) / 10, max(grid.extent_um)
+    if not least <= kernel_um <= most:
+        raise InputError(
+            f"--kernel is {kernel_um:g} µm. For these maps give {least:.3g} to {most:.0f} µm, or "
+            "--smoothing binning for none."
+        )
 
 
 def _plain(

@@ -12,7 +12,7 @@ from plaquemap.measurement.region_tree import RegionTree
 from plaquemap.statistics.animals import Animals, well_covered
 from plaquemap.statistics.cohort import Cohort
 from plaquemap.statistics.design import Contrast, Unit
-from plaquemap.statistics.estimates import Estimate, estimate_each, mixed_model
+from plaquemap.statistics.estimates import estimate_each, mixed_model
 from plaquemap.statistics.results import ContrastMaps
 
 _REGIONS_NAMED = 5
@@ -65,7 +65,7 @@ def describe_clusters(
         mean_sizes[row] = [plaques.mean() if len(plaques) else np.nan for plaques in own]
     by_count, by_size = (estimate_each(values, contrast, welch) for values in (counts, mean_sizes))
     for row, own in enumerate(sizes):
-        model: Estimate = mixed_model(own, contrast)
+        model = mixed_model(own, contrast)
         by_size.loc[row, list(asdict(model))] = list(asdict(model).values())
     shown = ["mean_control", "mean", "difference", "ci_low", "ci_high", "p"]
     table = table.join(by_count[shown].add_prefix("descriptive_count_"))
@@ -151,6 +151,7 @@ def _sizes(
         inside = ((voxels >= 0) & (voxels < labels.shape)).all(axis=1)
         owners = labels[tuple(voxels[inside].astype(np.intp).T)]
         all_sizes = objects["size"].to_numpy(float)[inside]
+        all_sizes, owners = all_sizes[owners > 0], owners[owners > 0]
         for row, number in enumerate(numbers):
             sizes[row].append(all_sizes[(owners == number) & (imaged[row, index] > 0)])
     return sizes
