@@ -56,7 +56,7 @@ def test_t_is_scipys_on_the_binned_masks_and_a_rerun_leaves_nothing_stale(tmp_pa
         plaquemap.compare(study, out)
     plaquemap.compare(study, out, voxel_size=UM, **QUICK)
     assert (out / "figures/cluster_animals.svg").exists()
-    plain = {"smoothing": "binning", "statistic": "student", "method": "max-t", "permutations": 20}
+    plain = {"smoothing": "binning", "statistic": "student", "method": "max-t", "permutations": 50}
     plaquemap.compare(study, out, voxel_size=UM, **plain)
     maps = np.array([binned(mask(n, n >= 5)) for n in range(10)])
     varied = (maps[:5].std(axis=0) > 0) & (maps[5:].std(axis=0) > 0)

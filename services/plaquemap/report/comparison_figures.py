@@ -117,7 +117,7 @@ def _bootstrap(curve: pd.DataFrame, kernel_um: float | None) -> Figure:
     axes = figure.subplots()
     axes.plot(curve["kernel_um"], curve["error"], "o-", color=_COLOURS[2], markersize=4)
     if kernel_um is not None:
-        axes.axvline(kernel_um, color=_COLOURS[1], lw=1, label=f"chosen: {kernel_um:.0f} µm")
+        axes.axvline(kernel_um, color=_COLOURS[1], lw=1, label=f"used: {kernel_um:.0f} µm")
         axes.legend(frameon=False)
     axes.set(xlabel="Kernel σ, µm", ylabel="Bootstrap error")
     return figure
