@@ -38,17 +38,17 @@ def fit_forest(images, masks, side, seed):
 def fit_spot_filter(images, masks, side, seed):
     """The Allen Cell Segmenter's recipe for spots: a 2D Gaussian and a 2D Laplacian."""
 
-    def spots(image, share):
-        sigma = share * side[1:].mean()
-        return -(sigma**2) * ndimage.gaussian_laplace(image, sigma, axes=(1, 2))
+    def spots(image, share, linear):
+        sigma, values = share * side[1:].mean(), np.sinh(image) if linear else image
+        return -(sigma**2) * ndimage.gaussian_laplace(values, sigma, axes=(1, 2))
 
     tried = _fullest(images, masks, 6)
-    thresholds = np.geomspace(0.05, 2, 25)
-    (_, threshold), share = max(
-        (_best_threshold([(spots(i, share), m) for i, m in tried], thresholds), share)
-        for share in (0.2, 0.3, 0.45, 0.65)
+    thresholds = np.geomspace(0.1, 50, 40)
+    (_, threshold), choice = max(
+        (_best_threshold([(spots(i, *choice), m) for i, m in tried], thresholds), choice)
+        for choice in itertools.product((0.2, 0.3, 0.45), (False, True))
     )
-    return lambda image: _watershed(spots(image, share) > threshold, side)
+    return lambda image: _watershed(spots(image, *choice) > threshold, side)
 
 
 def _watershed(mask, side):

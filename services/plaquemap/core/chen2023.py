@@ -4,8 +4,6 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-LEAST_SCORE = 0.1
-"""No fainter detection is ever outlined."""
 _SIGMA = 2.0
 _ANCHORS = (6.0, 8.0, 11.0, 15.0, 20.0, 28.0)
 TYPICAL_SIDE = 13.0

@@ -5,7 +5,7 @@ import math
 import torch
 from safetensors.torch import save
 
-from plaquemap.core.chen2023 import LEAST_SCORE, Chen2023, Output
+from plaquemap.core.chen2023 import Chen2023, Output
 from plaquemap.core.model import Model, ModelCard
 from plaquemap.training.chen2023.crops import Crops, scale_to
 from plaquemap.training.chen2023.losses import detection_loss
@@ -16,6 +16,8 @@ from plaquemap.training.views import view_of
 
 STEPS = 3000
 _RATE, _MOMENTUM, _DECAY = 0.01, 0.9, 1e-4
+_LOWEST_THRESHOLD = 0.3
+"""Where the search starts. Below it, stray boxes crowd the passes and join objects together."""
 _WARM_UP_STEPS = 20
 _LONGEST_GRADIENT = 10.0
 _SHARE_ON_BATCH_STATISTICS = 0.6
@@ -32,7 +34,7 @@ def learn(lesson: Lesson, output: Output = "fuse") -> Learnt:
         chen2023=settings.model_copy(update={"least_contrast": crops.least_contrast()}),
         voxel_um=voxel_um,
         least_voxels=1,
-        least_score=LEAST_SCORE,
+        least_score=_LOWEST_THRESHOLD,
         streak_score=1,
         trained_on=f"Boxes, by the method of Chen 2023: {steps} steps",
     )
