@@ -102,6 +102,12 @@ def test_grid_anchors_and_blur_follow_the_boxes(sides, voxel_um, scale):
     np.testing.assert_allclose(settings.anchors[::5], np.outer([6, 28], scale))
 
 
+def test_specks_are_refused_before_their_blocks_are_enlarged():
+    block = LabelledBlock("a", "a", np.zeros((9,) * 3), VOXEL_UM, np.array([[0, 0, 0, 2, 2, 2]]))
+    with pytest.raises(InputError, match="34 times the voxels"):
+        scale_to([block], "fuse")
+
+
 def test_a_crops_boxes_stay_on_their_objects():
     view = view_of(balls(0, (30, 90, 70), spacing=27)[0], VOXEL_UM)
     crops, rng = Crops([view], Chen2023(scale=(0.3,) * 3)), np.random.default_rng(0)

@@ -9,7 +9,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from types import ModuleType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -45,16 +45,13 @@ def start_runtime(network: bytes, shape: tuple[int, ...], exact: bool) -> Runtim
 
 
 def start_openvino(network: bytes, shape: tuple[int, ...], exact: bool) -> Runtime:
-    core = _import_openvino().Core()
-    # Pinned workers would all choose the same core.
-    options = {"INFERENCE_NUM_THREADS": 1, "NUM_STREAMS": 1, "ENABLE_CPU_PINNING": False}
-    precision = {"INFERENCE_PRECISION_HINT": "f32"} if exact else {}
+    core = import_openvino().Core()
     try:
         model = core.read_model(network, b"")
         for name in Marks._fields:
             model.output(name)
         model.reshape([1, *shape])
-        compiled = core.compile_model(model, "CPU", options | precision)
+        compiled = core.compile_model(model, "CPU", openvino_options(exact))
     except RuntimeError as error:
         raise InputError(
             "The model's network.onnx is damaged, or is not a plaquemap network. Restore it, or "
@@ -67,8 +64,17 @@ def start_openvino(network: bytes, shape: tuple[int, ...], exact: bool) -> Runti
             outputs = request.infer(tile[None], share_inputs=True, share_outputs=True)
             yield Marks(outputs["index"], outputs["logits"])
 
-    used = compiled.get_property("INFERENCE_PRECISION_HINT").get_type_name()
-    return Runtime(f"OpenVINO {used}", mark)
+    return Runtime(openvino_name(compiled), mark)
+
+
+def openvino_options(exact: bool) -> dict[str, object]:
+    precision = {"INFERENCE_PRECISION_HINT": "f32"} if exact else {}
+    # Pinned workers would all choose the same core.
+    return {"INFERENCE_NUM_THREADS": 1, "NUM_STREAMS": 1, "ENABLE_CPU_PINNING": False, **precision}
+
+
+def openvino_name(compiled: Any) -> str:
+    return f"OpenVINO {compiled.get_property('INFERENCE_PRECISION_HINT').get_type_name()}"
 
 
 def start_onnxruntime(network: bytes, provider: str, exact: bool) -> Runtime:
@@ -87,7 +93,7 @@ def start_onnxruntime(network: bytes, provider: str, exact: bool) -> Runtime:
     )
 
 
-def _import_openvino() -> ModuleType:
+def import_openvino() -> ModuleType:
     """Importing OpenVINO also imports its model converter, which reports home. Keep that out."""
     converter = "openvino.tools.ovc"
     if "openvino" not in sys.modules:

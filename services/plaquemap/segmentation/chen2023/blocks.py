@@ -14,7 +14,7 @@ from plaquemap.segmentation.normalisation import Background, decode, normalise, 
 _PART: Shape = (75, 256, 256)
 _MARGIN = 16
 """An object of the largest anchor that a part's face cuts in half is still seen whole."""
-COARSEST_STRIDE = 16
+_COARSEST_STRIDE = 16
 _CORE_SHARE = 0.5
 
 
@@ -45,9 +45,9 @@ def find_objects(
 
 def _window(part: Box, shape: Shape) -> Box:
     """On the network's coarsest lattice, so that neighbours agree on an object between them."""
-    unit = (COARSEST_STRIDE,) * 3
+    unit = (_COARSEST_STRIDE,) * 3
     wide = part.grown(_MARGIN).clipped(Box.of(shape))
-    return Box(triple(a - a % COARSEST_STRIDE for a in wide.start), round_up(wide.stop, unit))
+    return Box(triple(a - a % _COARSEST_STRIDE for a in wide.start), round_up(wide.stop, unit))
 
 
 def _paint(

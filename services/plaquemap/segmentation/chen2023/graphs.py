@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from plaquemap.core.errors import InputError
-from plaquemap.segmentation.runtimes import _import_openvino
+from plaquemap.segmentation.runtimes import import_openvino, openvino_name, openvino_options
 
 RATIO = "ratio"
 """The first graph gives `ratio_out_N` for each layer N, which the last takes as `ratio_in_N`."""
@@ -27,10 +27,8 @@ class Survey:
 
 class Graphs:
     def __init__(self, network: bytes, exact: bool) -> None:
-        openvino = _import_openvino()
+        openvino = import_openvino()
         core = openvino.Core()
-        options = {"INFERENCE_NUM_THREADS": 1, "NUM_STREAMS": 1, "ENABLE_CPU_PINNING": False}
-        precision = {"INFERENCE_PRECISION_HINT": "f32"} if exact else {}
 
         def start(inputs: list[str], outputs: list[str]) -> Any:
             part = openvino.Model(
@@ -38,7 +36,7 @@ class Graphs:
                 [],
                 [model.input(name).get_node() for name in inputs],
             )
-            return core.compile_model(part, "CPU", options | precision)
+            return core.compile_model(part, "CPU", openvino_options(exact))
 
         try:
             model = core.read_model(network, b"")
@@ -49,8 +47,7 @@ class Graphs:
                 "The model's network.onnx is damaged, or is not the chen2023 network that its "
                 "card names. Restore it, or leave out --model."
             ) from error
-        used = self._survey.get_property("INFERENCE_PRECISION_HINT").get_type_name()
-        self.name = f"OpenVINO {used}"
+        self.name = openvino_name(self._survey)
 
     def survey(self, image: np.ndarray) -> Survey:
         features, logits, deltas, *ratios = self._survey([image[None, None]]).to_tuple()

@@ -5,12 +5,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from plaquemap.core.chen2023 import TYPICAL_SIDE, Chen2023, Output
+from plaquemap.core.errors import InputError
 from plaquemap.core.geometry import Vector, triple
 from plaquemap.core.labelled import LabelledBlock
 from plaquemap.segmentation.chen2023.boxes import centres_and_sides
 from plaquemap.segmentation.chen2023.detector import activation, smooth
 from plaquemap.segmentation.normalisation import decode
-from plaquemap.training.views import View
+from plaquemap.training.views import View, median_box_um
 
 _CROP = np.array([48, 64, 64])
 _CROPS = 2
@@ -18,16 +19,21 @@ _ON_AN_OBJECT = 0.75
 _LEAST_SHOWN = 0.15
 _LEAST_SCALE = 0.5
 """The stride stays 4, so smaller objects are enlarged instead."""
+_MOST_ENLARGEMENT = 12
 
 
-def scale_to(blocks: Sequence[LabelledBlock], output: Output) -> tuple[Vector, Chen2023]:
+def scale_to(blocks: list[LabelledBlock], output: Output) -> tuple[Vector, Chen2023]:
     """The voxel size nearest the blocks' at which the median box has 6.5 to 13 voxels a side."""
-    sides_um = [centres_and_sides(block.boxes)[1] * block.voxel_um for block in blocks]
-    side_um = np.median(np.concatenate(sides_um), axis=0)
+    side_um = median_box_um(blocks)
     side_um[1:] = side_um[1:].mean()  # Crops are turned about z.
     own_um = np.min([block.voxel_um for block in blocks], axis=0)
     own_um[1:] = own_um[1:].min()
     voxel_um = own_um.clip(side_um / TYPICAL_SIDE, side_um / TYPICAL_SIDE / _LEAST_SCALE)
+    if (enlargement := np.prod(own_um / voxel_um)) > _MOST_ENLARGEMENT:
+        raise InputError(
+            f"The boxes are so small that chen2023 would need {enlargement:.0f} times the voxels, "
+            f"and {_MOST_ENLARGEMENT} is the limit. Leave out --method, or image more finely."
+        )
     scale = (side_um / voxel_um / TYPICAL_SIDE).round(3)
     return triple(voxel_um.round(4).tolist()), Chen2023(scale=triple(scale.tolist()), output=output)
 
