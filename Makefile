@@ -8,7 +8,7 @@ BUILDER ?= docker
 SERVICES := coordinator ingest preprocess detect postprocess register stats
 
 .PHONY: demo test test-cluster test-images images stack bench bench-speed bench-accuracy bench-registration model
-.PHONY: chaos proto bench-cluster bench-statistics bench-comparison
+.PHONY: chaos proto bench-cluster bench-statistics bench-boxes bench-comparison
 
 demo: .venv/base-installed
 	$(BIN)/plaquemap demo demo-out
@@ -57,6 +57,9 @@ bench-accuracy: .venv/dev-installed
 bench-registration: .venv/dev-installed .venv-peers/installed
 	$(BIN)/python -m benchmarks.registration --peers $(PEERS)/python --data $(DATA)
 	$(BIN)/python -m benchmarks.templates --data $(DATA)
+
+bench-boxes: .venv/dev-installed
+	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.boxes --data $(DATA)
 
 bench-comparison: .venv/dev-installed
 	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.comparison --data $(DATA)

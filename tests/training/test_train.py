@@ -6,18 +6,26 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import tifffile
+import torch
+from safetensors.torch import load_file
+from scipy import ndimage
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
 import plaquemap
 from plaquemap.api.train import train_on
 from plaquemap.cli.main import main
+from plaquemap.formats.labelled import read_labelled
 from plaquemap.formats.labelled.runs import read_run_labels
-from plaquemap.formats.model_folder import load_model
+from plaquemap.formats.model_folder import DEFAULT_MODEL, load_model
 from plaquemap.measurement.evaluation import pool, tally
+from plaquemap.segmentation.normalisation import fold
+from plaquemap.segmentation.runtimes import start_onnxruntime, start_openvino
 from plaquemap.training import fine_tuning
+from plaquemap.training.marker_network import MarkerNet, _filters
+from plaquemap.training.views import view_of
 from tests.training.planted import VOXEL_UM, planted_block, write_data
 
-STEPS = 40
+STEPS = 60
 
 
 @pytest.fixture(scope="module")
@@ -76,34 +84,26 @@ def test_the_same_command_again_leaves_a_finished_model_alone(trained, labelled,
     assert (trained.out / "network.onnx").stat().st_mtime_ns == before
 
 
-def test_training_that_was_stopped_ends_with_the_same_model(trained, tmp_path):
-    blocks = [planted_block(seed)[0] for seed in range(2)]
-    taken = []
+def test_training_that_was_stopped_ends_with_the_same_model(trained, labelled, tmp_path):
+    blocks, taken = read_labelled(labelled, VOXEL_UM), []
 
-    def method(stop_at):
-        def count(*_):
-            taken.append(1)
-            if len(taken) == stop_at:
-                raise KeyboardInterrupt
+    def stop_once(*_):
+        taken.append(1)
+        if len(taken) == STEPS // 4:
+            raise KeyboardInterrupt
 
-        def learn(lesson):
-            checkpoints = replace(lesson.checkpoints, every_s=0)
-            with register_optimizer_step_post_hook(count):
-                return fine_tuning.learn(replace(lesson, checkpoints=checkpoints))
+    def learn(lesson):
+        checkpoints = replace(lesson.checkpoints, every_s=0 if not taken else 60)
+        with register_optimizer_step_post_hook(stop_once):
+            return fine_tuning.learn(replace(lesson, checkpoints=checkpoints))
 
-        return learn
-
-    train_on(blocks, tmp_path / "whole", method=method(None), steps=6)
-    whole, taken[:] = len(taken), []
-    out = shutil.copytree(trained.out, tmp_path / "stopped")
+    out = shutil.copytree(trained.out, tmp_path / "model")
     with pytest.raises(KeyboardInterrupt):
-        train_on(blocks, out, method=method(whole // 3), steps=6)
+        train_on(blocks, out, method=learn, steps=STEPS)
     assert load_model(out).card == trained.card
-    train_on(blocks, out, method=method(None), steps=6)
-    assert len(taken) <= whole + whole // 6
-    assert load_model(out).sha256 == load_model(tmp_path / "whole").sha256
-    train_on(blocks, out, method=method(None), steps=6, seed=1)
-    assert load_model(out).network != load_model(tmp_path / "whole").network
+    train_on(blocks, out, method=learn, steps=STEPS)
+    assert len(taken) == STEPS + 1
+    assert load_model(out).sha256 == load_model(trained.out).sha256
 
 
 def test_masks_train_too_even_from_one_block(tmp_path):
@@ -142,3 +142,30 @@ def test_without_torch_the_command_says_what_to_install(labelled, tmp_path):
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 2
     assert "plaquemap[train]" in done.stderr
+
+
+def test_the_filters_are_gaussians_about_each_voxel_of_the_middle_cell():
+    cube = np.random.default_rng(0).normal(size=(12, 12, 12))
+    in_planes, along_z = _filters()
+    planes = (cube.reshape(12, -1) @ in_planes).reshape(12, 16, -1)
+    features = (planes.swapaxes(0, 1).reshape(16, -1) @ along_z).reshape(4, 4, 4, -1)
+    expected = ndimage.gaussian_filter(cube, 0.7) - ndimage.gaussian_filter(cube, 1.2)
+    assert features[..., 2].transpose(2, 0, 1) == pytest.approx(expected[4:8, 4:8, 4:8], abs=1e-3)
+
+
+def test_both_runtimes_agree_with_torch_on_the_learnt_network(trained):
+    weights = load_file(trained.out / "weights.safetensors")
+    network = MarkerNet(load_file(DEFAULT_MODEL / "weights.safetensors")).eval()
+    network.load_state_dict(weights)
+    tile = fold(view_of(planted_block(10)[0], VOXEL_UM).codes)
+    with torch.no_grad():
+        index, logits = network.half().float()(torch.from_numpy(tile)[None])
+    graph = load_model(trained.out).network
+    for runtime in (
+        start_openvino(graph, tile.shape, exact=True),
+        start_onnxruntime(graph, "CPUExecutionProvider", exact=True),
+    ):
+        (marks,) = runtime.mark([tile])
+        _, ours, theirs = np.intersect1d(index, marks.index, return_indices=True)
+        assert len(ours) >= 0.99 * len(index) > 0
+        assert marks.logits[theirs] == pytest.approx(logits.numpy()[ours], abs=0.01)

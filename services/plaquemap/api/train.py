@@ -27,7 +27,7 @@ from plaquemap.measurement.evaluation import pool, tally
 from plaquemap.store.folder import FolderStore
 from plaquemap.store.outputs import refuse_inputs_inside
 from plaquemap.store.ownership import WORK, claim_folder
-from plaquemap.training.held_out import hold_out, pick_threshold
+from plaquemap.training.held_out import hold_out, pick_threshold, threshold_for_count
 from plaquemap.training.outlines import outline
 from plaquemap.training.views import median_box_um
 
@@ -108,7 +108,7 @@ def train_on(
     from plaquemap.training.checkpoints import Checkpoints
     from plaquemap.training.lesson import Lesson
 
-    training, held_out = hold_out(blocks, seed)
+    training, held_out = hold_out(blocks)
     data = _describe(blocks, held_out, seed)
     name = method.strip().lower() if isinstance(method, str) else "own"
     key = f"{name}-{_VERSION}-{data.sha256[:16]}-{seed}-{steps}"
@@ -119,8 +119,8 @@ def train_on(
             store.delete(f"{_CHECKPOINTS}/{other}")
         checkpoints = Checkpoints(store.under(f"{_CHECKPOINTS}/{key}"), seed, progress)
         device = "cuda" if torch.cuda.is_available() else "cpu"
-        validate = functools.partial(_validate, held_out)
-        model, weights = learn(Lesson(training, held_out, steps, device, checkpoints, validate))
+        judges = (functools.partial(judge, held_out) for judge in (_validate, _carry_over))
+        model, weights = learn(Lesson(training, held_out, steps, device, checkpoints, *judges))
         model = _with(model, format_version=2, data=data)
         write_model(store, model, weights)
         store.write(_RECEIPT, f"{key} {model.sha256}".encode())
@@ -183,6 +183,13 @@ def _validate(held_out: list[LabelledBlock], model: Model) -> ModelCard:
     }
     scores = Validation(objects=result.true_count, found=result.found_count, **shares)
     return _with(model, scores=scores).card
+
+
+def _carry_over(held_out: list[LabelledBlock], model: Model, validated: ModelCard) -> ModelCard:
+    assert validated.scores
+    scores = np.concatenate([scores[1:] for _, scores in detect_in(held_out, model)])
+    least = threshold_for_count(scores, validated.scores.found, model.card.least_score)
+    return validated.model_copy(update={"least_score": least})
 
 
 def detect_in(blocks: list[LabelledBlock], model: Model) -> list[tuple[np.ndarray, np.ndarray]]:

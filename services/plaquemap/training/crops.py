@@ -17,7 +17,7 @@ _SHAPES = [(48, 32, 32), (48, 48, 48), (48, 32, 48), (48, 48, 32)]
 _STRIDE = 16
 _ON_OBJECTS = 0.6
 """The share of crops that are placed on an object. The rest fall anywhere."""
-_GAIN_SPREAD, _OFFSET_SPREAD = 0.3, 0.5
+_GAIN_SPREAD, _OFFSET_SPREAD = 0.15, 0.5
 _CORE_SHARE = 1 / 8
 
 

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits
 from tqdm import trange
 
+from plaquemap.segmentation.normalisation import CELL
 from plaquemap.training.batches import Pool
 from plaquemap.training.examples import Example
 from plaquemap.training.network import PlaqueNet
@@ -63,7 +64,9 @@ def fit(
     network.cpu()
 
 
-def batch_loss(network: PlaqueNet, cells: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
+def batch_loss(
+    network: PlaqueNet, cells: Tensor, targets: Tensor, most_outlined: float = _MOST_OUTLINED
+) -> tuple[Tensor, Tensor]:
     """Weighted cross-entropy of the gate and the head, and the two terms of the mask's Dice."""
     features, gate = network.survey(cells)
     targets = targets.flatten(0, 3)
@@ -72,10 +75,14 @@ def batch_loss(network: PlaqueNet, cells: Tensor, targets: Tensor) -> tuple[Tens
     gate_loss = binary_cross_entropy_with_logits(gate, holds.float(), weights, reduction="sum")
 
     index = torch.nonzero((holds > 0) | (gate > -_GATE_MARGIN))[:, 0]
-    every = 1 + int(len(index) / (_MOST_OUTLINED * len(gate)))
+    every = 1 + int(len(index) / (most_outlined * len(gate)))
     index = index[torch.randperm(len(index), device=index.device)[::every].sort().values]
-    logits, targets = network.outline(cells, features, index).unflatten(1, (2, -1)), targets[index]
-    wanted = torch.stack([targets & 1, (targets >> 1) & 1], 1).float()
+    logits, targets = (
+        network.outline(cells, features, index).unflatten(1, (-1, CELL**3)),
+        targets[index],
+    )
+    # The mask, the cores, and the mask again if the network has a second opinion on it.
+    wanted = torch.stack([(targets >> n % 2) & 1 for n in range(logits.shape[1])], 1).float()
     weights = (targets >> 2).float()[:, None]
     head_loss = binary_cross_entropy_with_logits(logits, wanted, weights, reduction="sum")
 

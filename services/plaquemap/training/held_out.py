@@ -1,36 +1,38 @@
 """Setting blocks aside, and picking a threshold on them."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-from scipy.special import expit, softmax
+from scipy.special import expit, logit, softmax
 
 from plaquemap.core.errors import InputError
 from plaquemap.core.labelled import LabelledBlock, as_objects, boxes_of
 from plaquemap.core.model import SCORE_STEPS
 from plaquemap.measurement.evaluation import pool, tally
 
-_HELD_SHARE = 0.2
-"""Of the objects."""
-_THRESHOLDS = expit(np.linspace(-2, 5, 29))
+_EVERY = 4
+"""One in so many is held out."""
+_THRESHOLDS = expit(np.linspace(-2, 5, 71))
 
 Blocks = list[LabelledBlock]
 
 
-def hold_out(blocks: Blocks, seed: int) -> tuple[Blocks, Blocks]:
-    """Blocks to train on, and others to validate on: whole groups, if several have objects."""
+def hold_out(blocks: Blocks) -> tuple[Blocks, Blocks]:
+    """Blocks to train on, and others to validate on: whole groups, if there are enough of them."""
     marked = [block for block in blocks if len(block.boxes)]
     if len(marked) == 1:
         kept, held = _cut(marked[0])
         return [kept, *(block for block in blocks if not len(block.boxes))], [held]
-    by_group = len({block.group for block in marked}) > 1
+    by_group = len({block.group for block in marked}) >= _EVERY
     units = [block.group if by_group else block.name for block in blocks]
     counts: Counter[str] = Counter()
     for unit, block in zip(units, blocks, strict=True):
         counts[unit] += len(block.boxes)
-    chosen = _nearest_share(+counts, np.random.default_rng(seed))
+    # Crowded and sparse ones alike, or the threshold would suit only one kind.
+    chosen = {unit for unit, _ in (+counts).most_common()[1::_EVERY]}
     pairs = list(zip(units, blocks, strict=True))
     return [b for u, b in pairs if u not in chosen], [b for u, b in pairs if u in chosen]
 
@@ -53,26 +55,26 @@ def pick_threshold(
     ]
     luck = 0.2 / np.sqrt(results[0].true_count)
     weights = softmax([result.f1 / luck for result in results])
-    middle = thresholds[np.searchsorted(weights.cumsum(), 0.5)]
-    # Halfway between two steps, where rounding cannot tip an object over.
-    return max(lowest, round((np.ceil(middle * SCORE_STEPS) - 0.5) / SCORE_STEPS, 4))
+    return _between_steps(thresholds[np.searchsorted(weights.cumsum(), 0.5)], lowest)
 
 
-def _nearest_share(counts: Counter[str], rng: np.random.Generator) -> set[str]:
-    wanted, names = _HELD_SHARE * counts.total(), sorted(counts)
-    chosen, held = set(), 0
-    for name in (names[n] for n in rng.permutation(len(names))):
-        if abs(held + counts[name] - wanted) < abs(held - wanted):
-            chosen.add(name)
-            held += counts[name]
-    return chosen or {min(names, key=counts.__getitem__)}
+def threshold_for_count(scores: np.ndarray, count: int, lowest: float) -> float:
+    """The score that `count` objects reach, as far as can be from those on either side."""
+    ranked = np.r_[1.0, np.sort(scores)[::-1], lowest]
+    count = min(count, len(scores))
+    return _between_steps(expit(logit(ranked[count : count + 2].clip(max=0.995)).mean()), lowest)
+
+
+def _between_steps(score: float, lowest: float) -> float:
+    """Where rounding cannot tip an object over."""
+    return max(lowest, round((math.ceil(score * SCORE_STEPS) - 0.5) / SCORE_STEPS, 4))
 
 
 def _cut(block: LabelledBlock) -> tuple[LabelledBlock, LabelledBlock]:
     """Across its longest axis, just before the last of its objects."""
     axis = int(np.argmax(block.image.shape))
     starts = block.boxes[:, axis]
-    plane = int(np.quantile(starts, 1 - _HELD_SHARE, method="higher"))
+    plane = int(np.quantile(starts, 1 - 1 / _EVERY, method="higher"))
     if plane == starts.min():
         raise InputError(
             f"Only block {block.name} has objects, and too few to set some aside for "

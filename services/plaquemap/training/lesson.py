@@ -20,6 +20,9 @@ class Lesson:
     validate: Callable[[Model], ModelCard]
     """Runs a model on the held-out blocks. Gives its card with their scores, and with
     `least_score` raised to what suits them best."""
+    carry_over: Callable[[Model, ModelCard], ModelCard]
+    """For a model that has learnt on since it was validated: that card, with the `least_score` at
+    which the model finds as many objects in the held-out blocks as it did then."""
 
 
 class Learnt(NamedTuple):

@@ -21,7 +21,7 @@ _RANGE = 60
 """In codes: the head tells voxels apart down to a twentieth of the brightest one nearby."""
 _ROWS_STEP = 1024
 _GATE_LEAN = 0.5
-_activate = nn.LeakyReLU(0.05)
+activate = nn.LeakyReLU(0.05)
 """With plain ReLUs, the coarse branch dies early in training."""
 
 
@@ -35,7 +35,7 @@ class _Residual(nn.Conv3d):
         self.register_buffer("identity", nn.init.dirac_(torch.empty_like(self.weight)), False)
 
     def forward(self, features: Tensor) -> Tensor:
-        return _activate(conv3d(features, self.weight + self.identity, self.bias, padding=1))
+        return activate(conv3d(features, self.weight + self.identity, self.bias, padding=1))
 
 
 class PlaqueNet(nn.Module):
@@ -46,10 +46,10 @@ class PlaqueNet(nn.Module):
         self.stem = nn.Linear(_VOXELS, fine)
         self.fine = _Residual(fine)
         self.to_middle = nn.Sequential(
-            nn.Conv3d(fine, middle, 2, stride=2), _activate, _Residual(middle)
+            nn.Conv3d(fine, middle, 2, stride=2), activate, _Residual(middle)
         )
         self.to_coarse = nn.Sequential(
-            nn.Conv3d(middle, coarse, 2, stride=2), _activate, _Residual(coarse), _Residual(coarse)
+            nn.Conv3d(middle, coarse, 2, stride=2), activate, _Residual(coarse), _Residual(coarse)
         )
         self.from_coarse = nn.Conv3d(coarse, middle, 1)
         self.middle = _Residual(middle)
@@ -86,33 +86,38 @@ class PlaqueNet(nn.Module):
 
     def survey(self, cells: Tensor) -> tuple[Tensor, Tensor]:
         """A row of features for every cell, and the logit that it holds deposit."""
-        fine = self.fine(_activate(self.stem(_values(cells))).permute(0, 4, 1, 2, 3))
+        return self.read_out(self.trunk(cells))
+
+    def trunk(self, cells: Tensor) -> Tensor:
+        fine = self.fine(activate(self.stem(values(cells))).permute(0, 4, 1, 2, 3))
         middle = self.to_middle(fine)
         coarse = self.to_coarse(middle)
         middle = self.middle(middle + interpolate(self.from_coarse(coarse), scale_factor=2.0))
-        fine = _activate(fine + interpolate(self.from_middle(middle), scale_factor=2.0))
+        return activate(fine + interpolate(self.from_middle(middle), scale_factor=2.0))
+
+    def read_out(self, fine: Tensor) -> tuple[Tensor, Tensor]:
         return fine.permute(0, 2, 3, 4, 1).flatten(0, 3), self.gate(fine).flatten()
 
     def outline(self, cells: Tensor, features: Tensor, index: Tensor) -> Tensor:
-        near = _neighbourhoods(index, cells)
+        near = neighbourhoods(index, cells)
         # An outline is judged against the brightest voxel nearby, which ReLUs would learn slowly.
-        brightest = _rows(cells.float().amax(-1).reshape(-1, 1), near)
+        brightest = rows(cells.float().amax(-1).reshape(-1, 1), near)
         peak = brightest.amax(1, keepdim=True)
-        voxels = _rows(cells.flatten(0, 3), near[:, _SELF_AND_FACES]).float()
+        voxels = rows(cells.flatten(0, 3), near[:, _SELF_AND_FACES]).float()
         voxels = _below(voxels, peak)
-        hidden = _activate(
-            self.from_features(_rows(features, near))
+        hidden = activate(
+            self.from_features(rows(features, near))
             + self.from_voxels(voxels)
-            + self.from_brightest(torch.cat([_below(brightest, peak), _values(peak)], 1))
+            + self.from_brightest(torch.cat([_below(brightest, peak), values(peak)], 1))
         )
         for layer in self.hidden:
-            hidden = hidden + _activate(layer(hidden))
+            hidden = hidden + activate(layer(hidden))
         # A short cut from each voxel to its own logits, which frees the hidden layers for context.
         direct = self.slopes(hidden)[:, :, None] * self.smooth(voxels)[:, None]
         return self.head(hidden) + direct.flatten(1)
 
 
-def _values(codes: Tensor) -> Tensor:
+def values(codes: Tensor) -> Tensor:
     return (codes.float() - ZERO_CODE) * CODE_STEP
 
 
@@ -120,12 +125,12 @@ def _below(codes: Tensor, peak: Tensor) -> Tensor:
     return ((codes - peak).clamp(min=-_RANGE) + _RANGE / 2) * CODE_STEP
 
 
-def _rows(table: Tensor, index: Tensor) -> Tensor:
+def rows(table: Tensor, index: Tensor) -> Tensor:
     """For each row of `index`, the rows of `table` that it names, end to end."""
     return table.index_select(0, index.flatten()).reshape(-1, index.shape[1] * table.shape[1])
 
 
-def _neighbourhoods(index: Tensor, cells: Tensor) -> Tensor:
+def neighbourhoods(index: Tensor, cells: Tensor) -> Tensor:
     """The 27 cells around each of `index`. At a tile's face, the outermost cell is repeated."""
     _, depth, height, width, _ = cells.shape
     near = index[:, None]

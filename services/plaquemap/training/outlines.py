@@ -16,8 +16,9 @@ _LEAST_FILL = 0.25
 """Of a box, by its object."""
 _REACH = 0.3
 """How far an object may pass its box, as a share of the side."""
-_BLURS = (0.0, 1.0)
-"""In voxels. In a noisy image, outlines only fit their boxes after smoothing."""
+_MOST_NOISE, _MOST_RAGGED = 0.08, 0.09
+"""Beyond these the image is smoothed, since a frayed outline reaches its box while too small.
+The noise is a share of the range within a box."""
 
 
 def outline(block: LabelledBlock) -> np.ndarray:
@@ -26,20 +27,30 @@ def outline(block: LabelledBlock) -> np.ndarray:
         return block.mask
     if not len(block.boxes):
         return np.zeros(block.image.shape, np.uint32)
-    boxed = np.zeros(block.image.shape, bool)
-    for box in block.boxes:
-        boxed[tuple(map(slice, box[:3], box[3:]))] = True
-    image = block.image.astype(np.float32)
-    tries = (
-        _outline_all(ndimage.gaussian_filter(image, blur), block.boxes, boxed) for blur in _BLURS
-    )
-    return min(tries, key=lambda tried: tried[1])[0]
+    image, boxed = block.image.astype(np.float32), np.zeros(block.image.shape, bool)
+    insides = [tuple(map(slice, box[:3], box[3:])) for box in block.boxes]
+    for inside in insides:
+        boxed[inside] = True
+    noise = np.median(np.abs(np.diff(image)))
+    if noise <= _MOST_NOISE * np.median([np.ptp(image[inside]) for inside in insides]):
+        ids = _outline_all(image, block.boxes, boxed)
+        if _raggedness(ids) <= _MOST_RAGGED:
+            return ids
+    return _outline_all(ndimage.gaussian_filter(image, 1), block.boxes, boxed)
 
 
-def _outline_all(
-    image: np.ndarray, boxes: np.ndarray, boxed: np.ndarray
-) -> tuple[np.ndarray, float]:
-    ids, total = np.zeros(image.shape, np.uint32), 0.0
+def _raggedness(ids: np.ndarray) -> float:
+    """The share of volume that objects would gain if their pits and holes were filled."""
+    filled = 0
+    for number, box in enumerate(ndimage.find_objects(ids), 1):
+        if box:
+            own = np.pad(ids[box] == number, 1)
+            filled += int(np.count_nonzero(ndimage.grey_closing(own, 3, mode="constant")))
+    return filled / int(np.count_nonzero(ids)) - 1
+
+
+def _outline_all(image: np.ndarray, boxes: np.ndarray, boxed: np.ndarray) -> np.ndarray:
+    ids = np.zeros(image.shape, np.uint32)
     sides = boxes[:, 3:] - boxes[:, :3]
     # Judged by its own sides, a face that was drawn too far in would count for more.
     usual = sides.mean(axis=0)
@@ -51,17 +62,16 @@ def _outline_all(
         start, stop = box[:3] - corner, box[3:] - corner
         barred = boxed[around].copy()
         barred[tuple(map(slice, start, stop))] = False
-        voxels, misfit = _grow(np.ascontiguousarray(image[around]), barred, start, stop, usual)
+        voxels = _grow(np.ascontiguousarray(image[around]), barred, start, stop, usual)
         ids[around][tuple(voxels.T)] = number + 1
-        total += misfit
-    return ids, total
+    return ids
 
 
 @numba.njit(cache=True)
 def _grow(
     image: np.ndarray, barred: np.ndarray, start: np.ndarray, stop: np.ndarray, usual: np.ndarray
-) -> tuple[np.ndarray, float]:
-    """The (n, 3) voxels that best fit a box, and how far off their faces are, in usual sides."""
+) -> np.ndarray:
+    """The (n, 3) voxels that best fit a box, with each face judged in `usual` sides."""
     sides = stop - start
     volume = sides.prod()
     place = image[start[0] : stop[0], start[1] : stop[1], start[2] : stop[2]].argmax()
@@ -87,4 +97,4 @@ def _grow(
                         barred[i, j, k] = True
                         heapq.heappush(frontier, (-image[i, j, k], i, j, k))
     # The box cannot tell equal fits apart, and the middle one errs least.
-    return voxels[: (first + last + 1) // 2], least
+    return voxels[: (first + last + 1) // 2]
