@@ -15,7 +15,7 @@ _BINS = boolean_poisson.SIDE // _BIN
 def binned(image):
     """The means of the paper's 18 × 18 pixels, without the last 4 rows and columns."""
     whole = image[: _BINS * _BIN, : _BINS * _BIN]
-    rows = whole.reshape(_BINS, _BIN, -1).sum(axis=1, dtype=np.float32)
+    rows = whole.reshape(_BINS, _BIN, -1).mean(axis=1, dtype=np.float32)
     return rows.reshape(1, _BINS, _BINS, _BIN).mean(axis=3)
 
 

@@ -35,9 +35,14 @@ def true_error(burdens, expected):
 def as_in_the_paper(cohort, truth, expected):
     """Uncorrected tests, with the kernel that has the least bootstrap error over the groups."""
     voxel_um, groups = cohort.grid.voxel_um, (cohort.burdens[:10], cohort.burdens[10:])
+    basal_load = np.median(expected)
     ladder = kernel_ladder(cohort.grid)[3:]
     chosen = np.argmin([sum(bootstrap_error(g, voxel_um, k) for g in groups) for k in ladder])
-    errors = [true_error([gaussian(b, voxel_um, k) for b in groups[1]], expected) for k in ladder]
+    sides = list(zip(groups, (basal_load, expected), strict=True))
+    errors = [
+        sum(true_error([gaussian(b, voxel_um, k) for b in own], load) for own, load in sides)
+        for k in ladder
+    ]
     maps = {
         "binning": cohort.burdens,
         "voronoi": [voronoi(own, voxel_um) for own in cohort.burdens],
@@ -87,7 +92,7 @@ def describe(scores):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--first-seed", type=int, default=0)
+    parser.add_argument("--first-seed", type=int, default=10)
     first = parser.parse_args().first_seed
     seeds = range(first, first + 10)
     met = [repeat_table(rate, seeds) for rate in PAPER]

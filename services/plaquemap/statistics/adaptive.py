@@ -27,7 +27,7 @@ _REWEIGHINGS = 3
 _HEAVIEST = 50
 _ROUNDS = 2
 _MOST_LEVELS = 16
-_LEVEL_BLUR = 0.8
+_LEVEL_BLUR = 0.6
 # How many times the voxels of the bootstrap's kernel are pooled, at the mean burden. That kernel
 # had to be narrow enough for the borders.
 _GUIDE_POOLS, _FINAL_POOLS = 2.25, 4

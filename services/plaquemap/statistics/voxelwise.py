@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 from plaquemap.core.errors import InputError
 from plaquemap.statistics.animals import Fold
@@ -14,7 +15,8 @@ from plaquemap.statistics.methods import ALPHA, FEWEST_ANIMALS, Method
 from plaquemap.statistics.relabelling import Relabellings
 from plaquemap.statistics.results import ContrastMaps
 
-_UNEQUAL_SPREADS = 1.5
+# The ratio between whole animals rests on few values, so it must be further from 1.
+_UNEQUAL_VOXELS, _UNEQUAL_ANIMALS = 1.5, 2.5
 VARIANCE_WIDENING = 4
 """Of the kernel over which variances are smoothed, against the bootstrap's."""
 
@@ -24,11 +26,8 @@ class VoxelTest:
     maps: ContrastMaps
     masses: np.ndarray
     """Of the significant clusters, in the order of their numbers."""
-    spread_ratio: float
-
-    @property
-    def unequal_spreads(self) -> bool:
-        return max(self.spread_ratio, 1 / self.spread_ratio) >= _UNEQUAL_SPREADS
+    unequal_spreads: float | None
+    """The other group's standard deviation over the control's, if it calls for caution."""
 
 
 @dataclass(frozen=True)
@@ -58,7 +57,7 @@ class VoxelTester:
             exhaustive=relabellings.exhaustive,
             smallest_p=min(relabellings.smallest_p * self.family, 1),
         )
-        return VoxelTest(maps, masses[order], found.spread_ratio)
+        return VoxelTest(maps, masses[order], self._unequal_spreads(contrast, found))
 
     def _infer(self, contrast: Contrast, relabellings: Relabellings) -> Inference:
         burden, method = self.burden, self.method
@@ -76,6 +75,17 @@ class VoxelTester:
                 "--fold-hemispheres. Otherwise see whether the samples share one space."
             )
         return found
+
+    def _unequal_spreads(self, contrast: Contrast, found: Inference) -> float | None:
+        """Counting noise at each voxel can mask that one group's animals differ more as a whole."""
+        if contrast.arms is None:
+            return None
+        means = pd.Series([pd.Series(own).mean() for own in self.burden.values.T])
+        control, other = (means[side].std() for side in contrast.sides)
+        if min(control, other) > 0 and max(other / control, control / other) >= _UNEQUAL_ANIMALS:
+            return float(other / control)
+        ratio = found.spread_ratio
+        return ratio if max(ratio, 1 / ratio) >= _UNEQUAL_VOXELS else None
 
     def _volume(self, values: np.ndarray, outside: float) -> np.ndarray:
         volume = np.full(self.burden.mask.shape, outside, values.dtype)

@@ -47,8 +47,7 @@ def _too_small(test: VoxelTest) -> Iterator[str]:
 
 
 def _unequal_spreads(contrast: Contrast, test: VoxelTest, options: Options) -> Iterator[str]:
-    ratio = test.spread_ratio
-    if not test.unequal_spreads:
+    if (ratio := test.unequal_spreads) is None:
         return
     controls, others = map(len, contrast.sides)
     wider, narrower = (others, controls) if ratio > 1 else (controls, others)
