@@ -66,3 +66,11 @@ def test_a_voxel_is_normalised_alike_in_any_window():
     whole = normalisation.normalise(image, WHOLE, background)
     part = normalisation.normalise(image[box.slices], box, background)
     assert np.array_equal(part, whole[box.coarsened(4).slices])
+
+
+def test_steady_noise_ignores_a_steep_layer_but_follows_the_brain():
+    noise = np.broadcast_to(np.linspace(10, 20, 40, dtype="f4"), (12, 12, 40))
+    layered = noise.copy()
+    layered[4:7] *= 3
+    steady = normalisation.steady_noise(normalisation.Background(0 * noise, layered))
+    assert steady.noise == pytest.approx(noise, rel=0.06)

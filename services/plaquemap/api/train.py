@@ -57,7 +57,7 @@ class TrainResult:
             f"{scores.precision:.2f}, recall {scores.recall:.2f}, F1 {scores.f1:.2f}, and Dice "
             f"{scores.dice:.2f} against {truth}.",
             f"The threshold, {self.card.least_score:.2f}, was picked on those blocks, so expect "
-            "a little less elsewhere.",
+            "less elsewhere.",
         ]
         if scores.objects < _FEW_OBJECTS:
             lines.append("Note: So few objects make these scores uncertain. Label more blocks.")

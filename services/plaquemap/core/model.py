@@ -53,7 +53,9 @@ class ModelCard(_Record):
     method: Method = "default"
     voxel_um: Annotated[float, Field(gt=0)] | VoxelSize = MODEL_VOXEL_UM
     """One size for all axes, or z, y and x."""
-    normalisation: Literal["asinh-local-background"] = "asinh-local-background"
+    normalisation: Literal["asinh-local-background", "asinh-steady-noise"] = (
+        "asinh-local-background"
+    )
     least_voxels: int = Field(6, ge=1)
     """Smaller objects are dropped."""
     least_score: float = Field(0.95, ge=0.1, le=1)

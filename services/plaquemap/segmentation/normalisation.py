@@ -54,6 +54,14 @@ def settle_background(raw: Background, tissue_share: np.ndarray, least: float) -
     return Background(level, np.maximum(noise, floor))
 
 
+def steady_noise(background: Background) -> Background:
+    """Judge the noise over a wider stretch, since a slope in brightness passes for noise."""
+    noise = background.noise
+    for axis in range(3):
+        noise = ndimage.median_filter(noise, 9, mode="reflect", axes=axis)
+    return Background(background.level, noise)
+
+
 def normalise(image: np.ndarray, box: Box, background: Background) -> np.ndarray:
     """Normalise the voxels of `box`, whose corners lie on the lattice of cells.
 

@@ -4,6 +4,7 @@ import numpy as np
 
 from plaquemap.core.messages import Task
 from plaquemap.core.resampling import coarsen
+from plaquemap.formats.model_folder import load_model
 from plaquemap.formats.surveys import (
     read_overview,
     read_survey,
@@ -35,5 +36,7 @@ def survey(task: Task, store: Store) -> None:
         coarsen(tissue, normalisation.PATCH // job.overview_factor),
         normalisation.least_noise(raw["noise"], raw["overview"], whole_numbers),
     )
+    if load_model(job.settings.model, job.model_sha256).card.normalisation == "asinh-steady-noise":
+        background = normalisation.steady_noise(background)
     wanted = tiles_with_tissue(tissue, job.overview, job.overview_factor, job.tiling)
     write_survey(store, task.scratch, vars(background) | {"wanted": wanted})

@@ -28,7 +28,7 @@ class Crops:
         for block in blocks:
             grid = Grid(block.image.shape, block.voxel_um)
             ids = labels_on(outline(block), grid, grid.resampled(voxel_um))
-            volume = np.stack([view_of(block, voxel_um).codes, _targets(ids)])
+            volume = np.stack([view_of(block, voxel_um, steady_noise=True).codes, _targets(ids)])
             # Mirrored at the far faces, as in a run.
             padded = np.maximum(round_up(ids.shape, (_STRIDE,) * 3), np.max(_SHAPES))
             margins = [(0, 0), *((0, n) for n in padded - ids.shape)]

@@ -15,7 +15,7 @@ from plaquemap.training.marker_network import MarkerNet
 from plaquemap.training.network import export
 from plaquemap.training.views import median_box_um
 
-_STEPS, _BATCH_VOXELS = 600, 4e5
+_STEPS, _BATCH_VOXELS = 360, 4e5
 _FINISHING_SHARE = 0.4
 _HEAD_RATE, _LOCAL_RATE = 1e-3, 1e-2
 _MOST_OUTLINED = 0.08
@@ -32,6 +32,7 @@ def learn(lesson: Lesson) -> Learnt:
     voxel_um, finishing = choose_voxel_um(blocks), int(_FINISHING_SHARE * steps)
     card = ModelCard(
         voxel_um=voxel_um,
+        normalisation="asinh-steady-noise",
         least_voxels=2,
         least_score=0.5,
         streak_score=1,

@@ -19,7 +19,7 @@ _VOXELS, _SIDE = CELL**3, 3 * CELL
 _BLURS = (0.1, 0.7, 1.2, 2.0)
 """In voxels. The first leaves the image as it is."""
 _WIDTH, _GATE_WIDTH = 24, 16
-_MARKED_FROM = 0.38
+_MARKED_FROM = 0.3
 """The probability. At even odds, each object's unsure rim would be left out of its volume."""
 _SUREST = 0.999
 
@@ -91,9 +91,11 @@ class _VoxelClassifier(nn.Module):
 
     def forward(self, codes: Tensor) -> Tensor:
         """From the codes of 27 cells, to the logits of the middle one's voxels."""
+        # The dimmest cell is the background, which a run may misjudge near the tissue's surface.
+        floor = _deviations(codes.reshape(-1, 27, _VOXELS).float().mean(2).amin(1))
         cube = codes.reshape(-1, 3, 3, 3, CELL, CELL, CELL).permute(0, 1, 4, 2, 5, 3, 6)
-        planes = _deviations(cube.reshape(-1, _SIDE, _SIDE**2))
-        filtered = (planes @ self.in_planes).reshape(-1, _SIDE, CELL**2, len(self.along_z) // _SIDE)
+        planes = _deviations(cube.reshape(-1, _SIDE, _SIDE**2)) - floor[:, None, None]
+        filtered = (planes @ self.in_planes).reshape(-1, _SIDE, CELL**2, len(_BLURS))
         filtered = filtered.transpose(1, 2).flatten(2) @ self.along_z
         features = _compressed(filtered).reshape(-1, CELL**2, CELL, self._count)
         peaks = torch.stack([_compressed(planes.amax((1, 2))), features[..., 0].amax((1, 2))], 1)
@@ -102,26 +104,18 @@ class _VoxelClassifier(nn.Module):
 
 
 def _filters() -> tuple[np.ndarray, np.ndarray]:
-    """Differences of Gaussians, curvatures and levels, as one matrix for y and x and one for z."""
+    """Differences of Gaussians and two levels, as one matrix for y and x and one for z."""
     blurs = [_gaussian(sigma) for sigma in _BLURS]
-    bend = 2 * blurs[1] - _gaussian(_BLURS[1], -2) - _gaussian(_BLURS[1], 2)
-    separable = [(blur, blur, blur) for blur in blurs]
-    separable += [
-        (blurs[1], bend, blurs[1]),
-        (blurs[1], blurs[1], bend),
-        (bend, blurs[1], blurs[1]),
-    ]
-    each = np.eye(len(separable))
+    each = np.eye(len(blurs))
     differences = [each[fine] - each[coarse] for fine, coarse in ((1, 3), (0, 1), (1, 2), (2, 3))]
-    mixing = np.array([*differences, each[0], *each[3:]])
-    in_planes = np.stack([np.kron(y, x) for _, y, x in separable], -1)
-    along_z = np.einsum("sio,fs->isof", [z for z, _, _ in separable], mixing)
-    return in_planes.reshape(_SIDE**2, -1), along_z.reshape(_SIDE * len(separable), -1)
+    in_planes = np.stack([np.kron(blur, blur) for blur in blurs], -1)
+    along_z = np.einsum("sio,fs->isof", blurs, [*differences, each[0], each[3]])
+    return in_planes.reshape(_SIDE**2, -1), along_z.reshape(_SIDE * len(blurs), -1)
 
 
-def _gaussian(sigma: float, shift: int = 0) -> np.ndarray:
+def _gaussian(sigma: float) -> np.ndarray:
     """From the voxels of three cells in a row, to those of the middle one."""
-    offsets = np.arange(_SIDE)[:, None] - np.arange(CELL, 2 * CELL) - shift
+    offsets = np.arange(_SIDE)[:, None] - np.arange(CELL, 2 * CELL)
     weights = np.exp(-0.5 * (offsets / sigma) ** 2)
     return weights / weights.sum(axis=0)
 

@@ -20,10 +20,12 @@ class View:
     """(n, 6) floats, where voxel i reaches from i to i + 1."""
 
 
-def view_of(block: LabelledBlock, voxel_um: Vector) -> View:
+def view_of(block: LabelledBlock, voxel_um: Vector, steady_noise: bool = False) -> View:
     own = Grid(block.image.shape, block.voxel_um)
     grid = own.resampled(voxel_um)
-    codes = normalised(resample(block.image, own, grid), grid, block.image.dtype.kind != "f")
+    codes = normalised(
+        resample(block.image, own, grid), grid, block.image.dtype.kind != "f", steady_noise
+    )
     return View(codes, block.boxes * np.tile(np.divide(block.voxel_um, voxel_um), 2))
 
 
@@ -36,7 +38,9 @@ def resample(image: np.ndarray, grid: Grid, target: Grid) -> np.ndarray:
     return np.ascontiguousarray(image)
 
 
-def normalised(image: np.ndarray, grid: Grid, whole_numbers: bool) -> np.ndarray:
+def normalised(
+    image: np.ndarray, grid: Grid, whole_numbers: bool, steady_noise: bool
+) -> np.ndarray:
     """The codes that the stages of a run make of a whole sample."""
     factor = 2 ** overview_level(grid)
     overview, raw = coarsen(image, factor), normalisation.measure_patches(image)
@@ -46,6 +50,8 @@ def normalised(image: np.ndarray, grid: Grid, whole_numbers: bool) -> np.ndarray
         coarsen(tissue, normalisation.PATCH // factor),
         normalisation.least_noise(raw.noise, overview, whole_numbers),
     )
+    if steady_noise:
+        background = normalisation.steady_noise(background)
     whole_cells = Box.of(round_up(grid.shape, (normalisation.CELL,) * 3))
     codes = normalisation.unfold(normalisation.normalise(image, whole_cells, background))
     return codes[Box.of(grid.shape).slices]
