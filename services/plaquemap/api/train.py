@@ -51,9 +51,8 @@ class TrainResult:
         assert data and scores
         truth = "their masks" if data.labels == "masks" else "the outlines that their boxes imply"
         lines = [
-            f"Learnt from {data.objects:,} objects in {len(data.blocks)} blocks, at voxels of "
-            f"{spell_um(self.card.voxel_size)}.",
-            f"On {len(data.held_out)} held-out blocks with {scores.objects:,} objects: precision "
+            f"Learnt from {data.objects:,} objects, at voxels of {spell_um(self.card.voxel_size)}.",
+            f"On the {scores.objects:,} objects of the held-out blocks: precision "
             f"{scores.precision:.2f}, recall {scores.recall:.2f}, F1 {scores.f1:.2f}, and Dice "
             f"{scores.dice:.2f} against {truth}.",
             f"The threshold, {self.card.least_score:.2f}, was picked on those blocks, so expect "
