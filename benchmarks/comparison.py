@@ -32,7 +32,7 @@ from plaquemap.training.chen2023.fit import STEPS
 from plaquemap.training.views import view_of
 
 SETS = {"microglia": 1, "cfos": 0, "simulated": 0}
-"""The fold that is scored: one on which no method was developed."""
+"""The fold that is scored. chen2023 and the baselines were developed on the others."""
 LEAST_SPEED_RATIO = 10
 _SPECK = 0.05
 """A baseline's objects below this share of the median box's volume are dropped."""
@@ -176,7 +176,7 @@ def compare(name, options, models):
 
 
 def _normalised(block):
-    """What the networks in the package see too, but on the block's own grid."""
+    """What chen2023 starts from too, but on the block's own grid."""
     return np.arcsinh(decode(view_of(block, block.voxel_um).codes))
 
 
