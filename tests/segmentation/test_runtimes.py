@@ -77,7 +77,7 @@ def test_a_damaged_network_is_named():
         start_openvino(NETWORK[:1000], CELLS, exact=True)
 
 
-@pytest.mark.parametrize("card", ['{"format_version": 2}', "not json", '{"voxel_um": 0}'])
+@pytest.mark.parametrize("card", ['{"format_version": 3}', "not json", '{"voxel_um": 0}'])
 def test_a_card_that_cannot_be_trusted_is_refused(tmp_path, card):
     (tmp_path / "network.onnx").write_bytes(NETWORK)
     (tmp_path / "model.json").write_text(card)
