@@ -31,6 +31,15 @@ def axis_weights(source: Grid, target: Grid, axis: int) -> sparse.csr_array:
     )
 
 
+def resample(image: np.ndarray, source: Grid, target: Grid) -> np.ndarray:
+    """For an image that is small enough to copy in memory."""
+    for axis in (2, 1, 0):
+        planes = np.moveaxis(image, axis, 0)
+        moved = axis_weights(source, target, axis) @ planes.reshape(len(planes), -1)
+        image = np.moveaxis(moved.reshape(-1, *planes.shape[1:]), 0, axis)
+    return image
+
+
 def read_resampled(
     source: ImageSource, source_grid: Grid, target_grid: Grid, box: Box | None = None
 ) -> np.ndarray:

@@ -8,9 +8,9 @@ from scipy import ndimage
 from plaquemap.core.atlas import Atlas
 from plaquemap.core.geometry import Box, Grid, triple
 from plaquemap.core.levels import MODEL_VOXEL_UM
-from plaquemap.core.resampling import enlarge
+from plaquemap.core.resampling import enlarge, resample
 from plaquemap.simulate import clutter
-from plaquemap.simulate.fields import resample, smooth_field
+from plaquemap.simulate.fields import smooth_field
 from plaquemap.simulate.plaques import KINDS, Plaque, plant, scatter
 
 _COARSE = 4

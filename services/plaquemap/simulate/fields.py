@@ -6,7 +6,7 @@ import numpy as np
 from scipy import ndimage
 
 from plaquemap.core.geometry import Grid, Shape, Vector, triple
-from plaquemap.core.resampling import axis_weights
+from plaquemap.core.resampling import resample
 
 
 def log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
@@ -20,14 +20,6 @@ def smooth_field(rng: np.random.Generator, shape: Shape, scale: float | Vector) 
     field = ndimage.gaussian_filter(rng.standard_normal(coarse.shape, np.float32), 0.8, mode="wrap")
     fine = Grid(shape, (1.0, 1.0, 1.0), triple(rng.uniform(0, steps)))
     return resample(field * 5.2, coarse, fine)
-
-
-def resample(image: np.ndarray, source: Grid, target: Grid) -> np.ndarray:
-    for axis in (2, 1, 0):
-        planes = np.moveaxis(image, axis, 0)
-        moved = axis_weights(source, target, axis) @ planes.reshape(len(planes), -1)
-        image = np.moveaxis(moved.reshape(-1, *planes.shape[1:]), 0, axis)
-    return image
 
 
 def random_rotation(rng: np.random.Generator) -> np.ndarray:

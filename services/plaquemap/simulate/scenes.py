@@ -10,8 +10,9 @@ import numpy as np
 from scipy import ndimage
 
 from plaquemap.core.geometry import Grid, Shape, triple
+from plaquemap.core.resampling import resample
 from plaquemap.simulate import clutter
-from plaquemap.simulate.fields import log_uniform, random_rotation, resample, smooth_field
+from plaquemap.simulate.fields import log_uniform, random_rotation, smooth_field
 from plaquemap.simulate.plaques import KINDS, Planted, Plaque, plant, scatter
 
 SMALLEST_RADIUS, LARGEST_RADIUS = 1.15, 27.0

@@ -7,7 +7,7 @@ import numpy as np
 from plaquemap.core.geometry import Box, Grid, Vector, round_up
 from plaquemap.core.labelled import LabelledBlock
 from plaquemap.core.levels import overview_level
-from plaquemap.core.resampling import axis_weights, coarsen
+from plaquemap.core.resampling import coarsen, resample
 from plaquemap.segmentation import normalisation
 from plaquemap.segmentation.tissue import find_tissue
 
@@ -23,19 +23,9 @@ class View:
 def view_of(block: LabelledBlock, voxel_um: Vector, steady_noise: bool = False) -> View:
     own = Grid(block.image.shape, block.voxel_um)
     grid = own.resampled(voxel_um)
-    codes = normalised(
-        resample(block.image, own, grid), grid, block.image.dtype.kind != "f", steady_noise
-    )
+    image = np.ascontiguousarray(resample(block.image.astype(np.float32), own, grid))
+    codes = normalised(image, grid, block.image.dtype.kind != "f", steady_noise)
     return View(codes, block.boxes * np.tile(np.divide(block.voxel_um, voxel_um), 2))
-
-
-def resample(image: np.ndarray, grid: Grid, target: Grid) -> np.ndarray:
-    image = image.astype(np.float32)
-    for axis in range(3):
-        lines = np.moveaxis(image, axis, 0)
-        weighed = axis_weights(grid, target, axis) @ lines.reshape(len(lines), -1)
-        image = np.moveaxis(weighed.reshape(-1, *lines.shape[1:]), 0, axis)
-    return np.ascontiguousarray(image)
 
 
 def normalised(
