@@ -1,0 +1,1 @@
+"""Putting tiles and sections back together."""
