@@ -4,7 +4,7 @@ from typing import Protocol
 
 import numpy as np
 
-from plaquemap.core.geometry import Box, Shape, Vector
+from plaquemap.core.geometry import Box, Shape, Vector, triple
 
 
 class ImageSource(Protocol):
@@ -24,3 +24,18 @@ class ImageSource(Protocol):
     def read(self, box: Box) -> np.ndarray:
         """The voxels of `box`, in native byte order. Raises InputError on damage or NaNs."""
         ...
+
+
+class ArraySource:
+    """An `ImageSource` that is already in memory."""
+
+    voxel_um: Vector | None = None
+    orientation: str | None = None
+    read_unit: Shape = (1, 1, 1)
+    slow_axis = 0
+
+    def __init__(self, voxels: np.ndarray) -> None:
+        self._voxels, self.shape, self.dtype = voxels, triple(voxels.shape), voxels.dtype
+
+    def read(self, box: Box) -> np.ndarray:
+        return self._voxels[box.slices]
