@@ -1,0 +1,1 @@
+"""Lazy readers of brightfield slides, and the files of a run on them."""
