@@ -76,7 +76,7 @@ def test_each_command_fits_its_python_function(line):
         ("", "COMMAND"),
         ("atlas", "COMMAND"),
         ("run in", "--out"),
-        ("run in --out out --voxel-size 2 2", "expected 3"),
+        ("run in --out out --voxel-size 2", "expected 3"),
         ("register in --out out", "--atlas --to"),
     ],
 )
@@ -100,7 +100,7 @@ def test_help_loads_no_heavy_library_and_works_on_an_ascii_terminal():
     ascii_only = os.environ | {"PYTHONIOENCODING": "ascii"}
     done = subprocess.run(command, capture_output=True, text=True, check=True, env=ascii_only)
     imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
-    assert "--voxel-size Z Y X" in done.stdout
+    assert "--voxel-size [Z] Y X" in done.stdout
     assert "argparse" in imported
     assert not imported & {"numpy", "pydantic", "plaquemap.api"}
 

@@ -98,7 +98,7 @@ ALIASES = "\n".join(
         ("markers: {tau: {image: a, chanel: 1}}", "markers.tau.chanel`. Did you mean `channel`"),
         (CLEAN + "zzz: 1", "Choose from image, channel"),
         (CLEAN + "Orientation: psl", "line 5: `orientation` is given twice"),
-        ("image: a\nvoxel_size: [2, 2]", "three numbers"),
+        ("image: a\nvoxel_size: [2, 2, 2, 2]", "three numbers"),
         ("image: a\nvoxel_size: [1,8, 1,8, 2]", "three numbers"),
         ("image: a\nvoxel_size: [0.005, 0.002, 0.002]", "in µm"),
         ("image: a\nvoxel_size: [nan, 2, 2]", "in µm"),

@@ -7,13 +7,25 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from plaquemap.cli import comparing, labelling, simulation
-from plaquemap.cli.flags import FLAGS, INPUT, OF_AN_IMAGE, OR_BUCKET, OUT, add_command, add_flags
+from plaquemap.cli.flags import (
+    FLAGS,
+    INPUT,
+    OF_AN_IMAGE,
+    OR_BUCKET,
+    OUT,
+    add_command,
+    add_flags,
+    join_sizes,
+)
 
 
 class _Parser(argparse.ArgumentParser):
     def __init__(self, **options: Any) -> None:
         # A flag that is left out is not passed, so defaults live only in the Python functions.
         super().__init__(argument_default=argparse.SUPPRESS, allow_abbrev=False, **options)
+
+    def parse_args(self, args: Any = None, namespace: Any = None) -> Any:
+        return super().parse_args(join_sizes(sys.argv[1:] if args is None else args), namespace)
 
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"{self.prog}: {message}. See `{self.prog} --help`.\n")

@@ -3,7 +3,7 @@
 import sys
 from typing import Any
 
-from plaquemap.cli.flags import OR_BUCKET, OUT, WHICH_MARKER, add_command, add_flags
+from plaquemap.cli.flags import FLAGS, OR_BUCKET, OUT, WHICH_MARKER, add_command, add_flags
 from plaquemap.statistics.methods import METHODS, SMOOTHINGS, STATISTICS
 
 _TEST: dict[str, dict[str, Any]] = {
@@ -29,10 +29,8 @@ _SPACE: dict[str, dict[str, Any]] = {
         "help": "what samples with anatomy are registered to (default: unbiased)",
     },
     "--voxel-size": {
-        "type": float,
-        "nargs": "+",
-        "metavar": "UM",
-        "help": "[Z] Y X of the masks; needed unless they state it",
+        **FLAGS["--voxel-size"],
+        "help": "of the masks, in µm; needed unless they state it",
     },
     "--bin-size": {"type": float, "metavar": "UM", "help": "of the tested voxels (default: 90)"},
     "--marker": WHICH_MARKER,

@@ -1,18 +1,46 @@
 """The flags that several commands share."""
 
 import argparse
+import re
+from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 ZYX: dict[str, Any] = {"nargs": 3, "metavar": ("Z", "Y", "X")}
-INPUT = "a TIFF stack, a folder of TIFF planes, OME-Zarr, NIfTI, or a sample.yaml"
+INPUT = "a TIFF stack, a folder of TIFF planes, OME-Zarr, NIfTI, slides, or a sample.yaml"
 OUT = "a new or empty folder"
 OR_BUCKET = "; may be s3://BUCKET/PATH"
 OF_AN_IMAGE = "--voxel-size", "--orientation", "--channel"
+_NUMBER = re.compile(r"(?i)[+-]?([\d.]+(e[+-]?\d+)?|nan|inf)")
 WHICH_MARKER: dict[str, Any] = {"metavar": "NAME", "help": "needed if there are several"}
 
+
+def _sizes(text: str) -> list[float]:
+    with suppress(ValueError):
+        if len(sizes := [float(word) for word in text.split()]) in (2, 3):
+            return sizes
+    raise argparse.ArgumentTypeError("expected 3 arguments (Z Y X), or 2 (Y X) for a slide")
+
+
+def join_sizes(words: Sequence[str]) -> list[str]:
+    """argparse cannot take two or three numbers without also taking a path that follows them."""
+    joined: list[str] = []
+    for word in words:
+        open_ended = joined[-2:-1] in (["--voxel-size"], ["--to-voxel-size"])
+        if open_ended and len(joined[-1].split()) < 3 and _NUMBER.fullmatch(word):
+            joined[-1] += f" {word}"
+        else:
+            joined.append(word)
+    return joined
+
+
 FLAGS: dict[str, dict[str, Any]] = {
-    "--voxel-size": {**ZYX, "type": float, "help": "in µm; needed unless the file states it"},
+    "--voxel-size": {
+        "type": _sizes,
+        "metavar": "[Z] Y X",
+        "help": "in µm; needed unless the file states it",
+    },
     "--orientation": {
         "metavar": "CODE",
         "help": "the sides of the brain at the first plane, top row and left column; "

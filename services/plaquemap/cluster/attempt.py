@@ -14,7 +14,7 @@ from plaquemap.cluster.messages import Work
 from plaquemap.cluster.order import read_order
 from plaquemap.cluster.registry import Entry, Registry
 from plaquemap.core.errors import InputChangedError, InputError, OutageError
-from plaquemap.core.messages import Action, Task
+from plaquemap.core.messages import Action, BaseTask
 from plaquemap.runtime.steps import Ledger, Step
 from plaquemap.runtime.worker import perform
 from plaquemap.store.base import Store
@@ -50,7 +50,7 @@ class Outcome:
 
 
 def attempt(
-    config: Config, work: Work, perform: Callable[[Task, Store], None] = perform
+    config: Config, work: Work, perform: Callable[[BaseTask, Store], None] = perform
 ) -> Outcome:
     """The caller holds the work's lock."""
     registry = _start(config, work.service)
@@ -83,7 +83,7 @@ def _start(config: Config, service: str) -> Registry:
 
 
 def _do(
-    config: Config, registry: Registry, work: Work, perform: Callable[[Task, Store], None]
+    config: Config, registry: Registry, work: Work, perform: Callable[[BaseTask, Store], None]
 ) -> Outcome:
     if work.action in ("ingest.prepare", "ingest.seal", "stats.compare"):
         entry = registry.running(work.sample, work.run)
@@ -129,7 +129,7 @@ def _steps(out: Store, run: str) -> dict[str, Step]:
     return {step.folder: step for step in order.steps()}
 
 
-def _task(step: Step, work: Work) -> Task:
+def _task(step: Step, work: Work) -> BaseTask:
     for phase in step.phases:
         if phase.tasks.template.action == work.action and phase.tasks.has(work.box):
             return phase.tasks.on(work.box)

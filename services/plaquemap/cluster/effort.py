@@ -2,7 +2,7 @@
 
 import math
 
-from plaquemap.core.messages import Action, Job, Task
+from plaquemap.core.messages import Action, BaseTask, Job, SeriesJob, SeriesTask, Task
 
 # Rough CPU time. Only the ratios matter: the time left follows from the pace that is observed.
 _NANOSECONDS_PER_VOXEL: dict[Action, float] = {
@@ -10,13 +10,18 @@ _NANOSECONDS_PER_VOXEL: dict[Action, float] = {
     "ingest.shrink_reference": 3,
     "detect.detect_block": 20,
     "postprocess.label_block": 4,
+    "ingest.slides.copy_box": 5,
+    "detect.slides.detect_block": 60,
 }
 _OTHER_NANOSECONDS_PER_VOXEL = 0.5
 _REGISTRATION_SECONDS = 30.0
 
 
-def voxels(task: Task) -> int:
+def voxels(task: BaseTask) -> int:
     """Of the raw image where that is read, and else of the working grid. No box means all."""
+    if isinstance(task, SeriesTask):
+        return math.prod(task.box.shape) if task.box else _pixels(task.job)
+    assert isinstance(task, Task)
     job = task.job
     covered, counted = job.grid, job.grid
     if task.action == "ingest.copy_box":
@@ -27,14 +32,20 @@ def voxels(task: Task) -> int:
     return round(share * math.prod(counted.shape))
 
 
-def expected_seconds(task: Task) -> float:
-    if task.action == "register.register_sample":
+def expected_seconds(task: BaseTask) -> float:
+    if task.action.startswith("register."):
         return _REGISTRATION_SECONDS
     pace = _NANOSECONDS_PER_VOXEL.get(task.action, _OTHER_NANOSECONDS_PER_VOXEL)
     return voxels(task) * pace / 1e9
 
 
-def order_of_size(job: Job) -> int:
+def order_of_size(job: Job | SeriesJob) -> int:
     """Samples of one order differ by less than ten times in their voxels, raw and working."""
+    if isinstance(job, SeriesJob):
+        return int(math.log10(2 * _pixels(job)))
     each = math.prod(job.sample.grid.shape) + math.prod(job.grid.shape)
     return int(math.log10(each * len(job.sample.markers)))
+
+
+def _pixels(job: SeriesJob) -> int:
+    return sum(math.prod(job.levels(slide).working.shape) for slide in job.series.all_slides)

@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict
 from plaquemap.core.geometry import Box, Grid, Shape, ceil_div, triple
 from plaquemap.core.levels import overview_level
 from plaquemap.core.sample import Sample
+from plaquemap.core.series import Series, Slide, SlideLevels
 from plaquemap.core.settings import Settings
 from plaquemap.core.tiling import Tiling
 
@@ -26,8 +27,18 @@ Action = Literal[
     "postprocess.label_block",
     "postprocess.finish",
     "stats.quantify_sample",
+    "ingest.slides.stitch",
+    "ingest.slides.copy_box",
+    "ingest.slides.finish",
+    "preprocess.slides.outline_tissue",
+    "detect.slides.detect_block",
+    "postprocess.slides.merge",
+    "postprocess.slides.label_block",
+    "postprocess.slides.finish",
+    "stats.slides.quantify_series",
+    "stats.slides.report_series",
 ]
-"""A stage's module and function."""
+"""A service, perhaps a topic, and a function of the module stages/<service>[_<topic>].py."""
 
 
 @dataclass(frozen=True)
@@ -92,19 +103,40 @@ class Job(BaseModel):
         return list(Box.of(self.grid.shape).split(self.block_shape))
 
 
-class Task(BaseModel):
+class SeriesJob(BaseModel):
+    """The same for stained sections."""
+
+    model_config = ConfigDict(frozen=True)
+
+    series: Series
+    settings: Settings
+    pixel_um: float
+    """The model works at this size."""
+    tile_side: int
+    model_sha256: str
+    atlas_fingerprint: str | None = None
+    notes: tuple[str, ...]
+
+    def levels(self, slide: Slide) -> SlideLevels:
+        return SlideLevels.of(slide.grid, self.pixel_um, self.settings.full_resolution)
+
+    def only(self, slide: Slide) -> "SeriesJob":
+        """For the tasks of one slide, whose size must not grow with the series."""
+        series = self.series.model_copy(update={"slides": (slide,), "controls": ()})
+        settings = self.settings.model_copy(update={"slides": None})
+        return self.model_copy(update={"series": series, "settings": settings})
+
+
+class BaseTask(BaseModel):
     """A piece of work that is safe to do twice."""
 
     model_config = ConfigDict(frozen=True)
 
     action: Action
-    job: Job
     folder: str
     """Where its step keeps things. The name holds the step's key."""
     inputs: dict[str, str]
     """The folders of earlier steps, by role."""
-    marker: str = ""
-    full_resolution: bool = False
     box: Box | None = None
 
     @property
@@ -120,3 +152,19 @@ class Task(BaseModel):
     def part(self, kind: str, box: Box | None = None) -> str:
         """The key of what one box, by default this task's, hands to a later phase."""
         return f"{self.scratch}/{kind}/{(box or self.region).name}.npz"
+
+
+class Task(BaseTask):
+    job: Job
+    marker: str = ""
+    full_resolution: bool = False
+
+
+class SeriesTask(BaseTask):
+    job: SeriesJob
+
+    @property
+    def slide(self) -> Slide:
+        """That of a task which is about one."""
+        [slide] = self.job.series.slides
+        return slide

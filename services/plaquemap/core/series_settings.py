@@ -20,7 +20,7 @@ MAX_SLIDES = 5000
 
 def _two(values: Any) -> Any:
     values = listed(values)
-    if len(values) not in (1, 2):
+    if not isinstance(values, list | tuple) or len(values) not in (1, 2):
         raise ValueError("give one number, or two for y and x")
     return values[0], values[-1]
 
@@ -70,6 +70,8 @@ _Slides = Annotated[
 
 
 class SeriesKeys(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
     slides: _Slides | None = None
     """A folder of slides, a table of them, or the rows themselves."""
     pixel_size: PixelSize | None = None

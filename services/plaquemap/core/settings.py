@@ -1,7 +1,6 @@
 """What the user may say about a sample. Flags, YAML keys and Python arguments are this model."""
 
 import difflib
-import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -12,6 +11,7 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    TypeAdapter,
     ValidationError,
     model_validator,
 )
@@ -19,9 +19,9 @@ from pydantic import (
 from plaquemap.core.errors import InputError
 from plaquemap.core.orientation import parse_orientation
 from plaquemap.core.places import Place, PlaceField
+from plaquemap.core.series_settings import SeriesKeys
+from plaquemap.core.setting_types import Length, MarkerName, listed, lower
 
-MIN_VOXEL_UM, MAX_VOXEL_UM = 0.02, 10_000.0
-"""Beyond these, a voxel size was given in another unit."""
 MAX_MARKERS = 16
 
 
@@ -31,33 +31,11 @@ def _three(values: Any) -> Any:
     return values
 
 
-def _plausible_um(size: float) -> float:
-    if not MIN_VOXEL_UM <= size <= MAX_VOXEL_UM:
-        raise ValueError(f"give it in µm, between {MIN_VOXEL_UM:g} and {MAX_VOXEL_UM:g}")
-    return size
-
-
-def _file_name_safe(name: str) -> str:
-    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,39}", name):
-        raise ValueError("it becomes part of file names, so use 1 to 40 of A-Z, a-z, 0-9, - and _")
-    return name
-
-
-def _lower(word: Any) -> Any:
-    return word.strip().lower() if isinstance(word, str) else word
-
-
-def _listed(names: Any) -> Any:
-    return [names] if isinstance(names, str) else names
-
-
-_Length = Annotated[float, AfterValidator(_plausible_um)]
 _Count = Annotated[int, Field(gt=0)]
-VoxelSize = Annotated[tuple[_Length, _Length, _Length], BeforeValidator(_three)]
+VoxelSize = Annotated[tuple[Length, Length, Length], BeforeValidator(_three)]
 BlockSize = Annotated[tuple[_Count, _Count, _Count], BeforeValidator(_three)]
 ChannelIndex = Annotated[int, Field(ge=0)]
-MarkerName = Annotated[str, AfterValidator(_file_name_safe)]
-Hemisphere = Annotated[Literal["left", "right", "both"], BeforeValidator(_lower)]
+Hemisphere = Annotated[Literal["left", "right", "both"], BeforeValidator(lower)]
 
 
 class MarkerInput(BaseModel):
@@ -75,7 +53,7 @@ class MarkerInput(BaseModel):
         return {"image": value} if isinstance(value, str | Path) else value
 
 
-class Settings(BaseModel):
+class Settings(SeriesKeys):
     """Lengths are µm, axes are z, y, x, and channels count from 0."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
@@ -98,13 +76,13 @@ class Settings(BaseModel):
     atlas: Annotated[str, Field(min_length=1)] | None = None
     hemisphere: Hemisphere | None = None
     model: Annotated[str, Field(min_length=1)] = "default"
-    precision: Annotated[Literal["fastest", "fp32"], BeforeValidator(_lower)] = "fastest"
-    tissue: Annotated[Literal["find", "all"], BeforeValidator(_lower)] = "find"
+    precision: Annotated[Literal["fastest", "fp32"], BeforeValidator(lower)] = "fastest"
+    tissue: Annotated[Literal["find", "all"], BeforeValidator(lower)] = "find"
     """`all` takes every voxel as tissue, for a crop whose dim parts look like its surround."""
     workers: _Count | None = None
     """None is as many as cores and memory allow."""
     block_size: BlockSize | None = None
-    exclude_regions: Annotated[tuple[str, ...], BeforeValidator(_listed)] = ()
+    exclude_regions: Annotated[tuple[str, ...], BeforeValidator(listed)] = ()
     full_resolution: bool = False
 
     @property
@@ -119,7 +97,7 @@ class Settings(BaseModel):
             raise ValueError(
                 "Marker names become file names, so they must differ by more than case"
             )
-        if None in self.marker_images:
+        if None in self.marker_images and not self.slides:
             raise ValueError("No image is named. Give `image`, or one for each of `markers`")
         if self.reference is None and self.reference_voxel_size:
             raise ValueError("`reference_voxel_size` needs a `reference`")
@@ -141,6 +119,12 @@ def parse_settings(values: Mapping[str, Any]) -> Settings:
         raise InputError(" ".join(problems)) from None
 
 
+def _nested_keys(setting: str) -> list[str]:
+    kind = TypeAdapter(Settings.model_fields[setting].annotation)
+    models = kind.json_schema().get("$defs", {}).values()
+    return [key for model in models for key in model.get("properties", ())]
+
+
 def _explain(problem: Mapping[str, Any]) -> str:
     names = [part for part in problem["loc"] if isinstance(part, str) and part != "[key]"]
     reason = problem["msg"].removeprefix("Value error, ")
@@ -148,7 +132,8 @@ def _explain(problem: Mapping[str, Any]) -> str:
         return f"{reason}."
     key = ".".join(names)[:80]
     if problem["type"] == "extra_forbidden":
-        known = list(Settings.model_fields if len(names) == 1 else MarkerInput.model_fields)
+        known = list(Settings.model_fields) if len(names) == 1 else _nested_keys(names[0])
+        known.sort(key=SeriesKeys.model_fields.__contains__)
         close = difflib.get_close_matches(names[-1][:80], known, n=1)
         cure = f"Did you mean `{close[0]}`?" if close else f"Choose from {', '.join(known)}."
         return f"There is no setting `{key}`. {cure}"

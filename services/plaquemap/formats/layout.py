@@ -51,5 +51,10 @@ def quantity_keys(markers: Sequence[str], with_atlas: bool) -> list[str]:
     return keys
 
 
+def coverage_key(marker: str, markers: Sequence[str]) -> str:
+    """On sections, each marker has its own."""
+    return "coverage.nii.gz" if len(markers) == 1 else f"coverage_{marker}.nii.gz"
+
+
 def load_key(marker: str, markers: Sequence[str]) -> str:
     return "load.nii.gz" if len(markers) == 1 else f"load_{marker}.nii.gz"

@@ -29,6 +29,7 @@ def load_settings(input: PlaceLike, **overrides: Any) -> Settings:
     """
     path = reach(input)
     given = {key: value for key, value in overrides.items() if value is not None}
+    given = _pixel_apart(given)
     for key in {"atlas", "model"} & set(given):
         given[key] = str(given[key])
     if path.suffix.lower() not in (".yaml", ".yml"):
@@ -44,9 +45,16 @@ def read_settings(path: InputPath, given: Mapping[str, Any]) -> Settings:
     if not (stated or given):
         raise InputError(f"{path} holds no settings. Write lines such as `image: planes/`.")
     try:
-        return parse_settings({**stated, **given})
+        return parse_settings({**_pixel_apart(stated), **given})
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
+
+
+def _pixel_apart(values: dict[str, Any]) -> dict[str, Any]:
+    size = values.get("voxel_size")
+    if isinstance(size, list | tuple) and len(size) == 2:
+        return values | {"voxel_size": None, "pixel_size": size}
+    return values
 
 
 def moved_images(settings: Settings, move: Callable[[Place], Place]) -> dict[str, Any]:
@@ -90,6 +98,11 @@ def describe_channel(
 
 def describe_sample(settings: Settings) -> Sample:
     """Check every file's header, and that markers and reference fit together."""
+    if settings.pixel_size:
+        raise InputError(
+            "A voxel size of two numbers is for colour slides. For a 3D image, give three "
+            "numbers, for z, y and x."
+        )
     markers = settings.markers or {settings.marker: MarkerInput(channel=settings.channel)}
     sources = {
         name: _open_volume(marker.image or settings.image, marker.channel, settings.planes)

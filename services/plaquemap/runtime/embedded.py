@@ -8,10 +8,10 @@ from contextlib import ExitStack
 from tqdm import tqdm
 
 from plaquemap.core.errors import InputError
-from plaquemap.core.messages import Task
+from plaquemap.core.messages import BaseTask
 from plaquemap.runtime.pool import worker_pool
 from plaquemap.runtime.steps import Ledger, Step, receipt_key
-from plaquemap.runtime.worker import perform
+from plaquemap.runtime.worker import perform, stage_of
 from plaquemap.store.base import Store
 
 _BAR = "{desc:22} {percentage:3.0f}% |{bar}| {n_fmt}/{total_fmt}, {elapsed} gone, {remaining} left"
@@ -21,7 +21,7 @@ def run_steps(steps: Sequence[Step], store: Store, workers: int, progress: bool)
     """Do the steps that `Ledger.prepare` returned. Earlier ones get a free worker first."""
     ledger = Ledger(store)
     shared = (phase.tasks for step in steps for phase in step.phases if len(phase.tasks) > 1)
-    stages = {tasks.template.action.partition(".")[0] for tasks in shared}
+    stages = {stage_of(tasks.template.action) for tasks in shared}
     try:
         with worker_pool(workers, sorted(stages)) as pool, ExitStack() as bars:
             cursors = [_Cursor(step, ledger, bars, progress) for step in steps]
@@ -38,7 +38,7 @@ class _Cursor:
 
     def __init__(self, step: Step, ledger: Ledger, bars: ExitStack, progress: bool) -> None:
         self.step, self.done = step, False
-        self.ready: deque[Task] = deque()
+        self.ready: deque[BaseTask] = deque()
         self._ledger, self._bars, self._progress = ledger, bars, progress
         self._phases, self._unfinished = iter(step.phases), 0
         self._receipts = ledger.receipts(step)
@@ -74,12 +74,16 @@ class _Cursor:
 
 def _drive(cursors: list[_Cursor], pool: Executor, store: Store, workers: int) -> None:
     running: dict[Future[None], _Cursor] = {}
+    unfinished = {cursor.step for cursor in cursors}
     while cursors:
         for cursor in cursors:
-            if any(other.step in cursor.step.needs and not other.done for other in cursors):
+            if len(running) >= workers:
+                break
+            if not unfinished.isdisjoint(cursor.step.needs):
                 continue
-            if len(running) < workers:
-                cursor.advance()
+            cursor.advance()
+            if cursor.done:
+                unfinished.remove(cursor.step)
             while cursor.ready and len(running) < workers:
                 running[pool.submit(perform, cursor.ready.popleft(), store)] = cursor
         cursors = [cursor for cursor in cursors if not cursor.done]

@@ -16,7 +16,7 @@ from pydantic_core import to_json
 
 from plaquemap.core.errors import InputError
 from plaquemap.core.geometry import Box
-from plaquemap.core.messages import Cut, Task
+from plaquemap.core.messages import BaseTask, Cut
 from plaquemap.store.base import Store
 from plaquemap.store.ownership import WORK
 
@@ -27,13 +27,13 @@ _STEPS = f"{WORK}/steps"
 class Tasks:
     """One task for each box of a cut, or else a single one. Each is made when it is asked for."""
 
-    template: Task
+    template: BaseTask
     cut: Cut | None = None
 
     def __len__(self) -> int:
         return len(self.cut) if self.cut else 1
 
-    def __iter__(self) -> Iterator[Task]:
+    def __iter__(self) -> Iterator[BaseTask]:
         return map(self.on, self.boxes())
 
     def boxes(self) -> Iterator[Box | None]:
@@ -42,7 +42,7 @@ class Tasks:
     def has(self, box: Box | None) -> bool:
         return box in self.cut if self.cut and box else self.cut is None and box is None
 
-    def on(self, box: Box | None) -> Task:
+    def on(self, box: Box | None) -> BaseTask:
         return self.template.model_copy(update={"box": box})
 
 
@@ -70,12 +70,12 @@ class Step:
         self.folder: str = f"{_STEPS}/{self.name}/{hashlib.sha256(content).hexdigest()[:16]}"
 
 
-def receipt_prefix(task: Task) -> str:
+def receipt_prefix(task: BaseTask) -> str:
     """What the receipts of one phase begin with."""
     return f"{task.scratch}/receipts/{task.action}_"
 
 
-def receipt_key(task: Task) -> str:
+def receipt_key(task: BaseTask) -> str:
     return receipt_prefix(task) + (task.box.name if task.box else "all")
 
 
@@ -117,7 +117,7 @@ class Ledger:
                 self.tidy(step)
         return left
 
-    def has_receipt(self, task: Task) -> bool:
+    def has_receipt(self, task: BaseTask) -> bool:
         return self._store.has(receipt_key(task))
 
     def receipts(self, step: Step) -> set[str]:

@@ -9,20 +9,24 @@ from types import ModuleType
 
 from pydantic_core import to_json
 
-from plaquemap.core.messages import Task
+from plaquemap.core.messages import BaseTask
 from plaquemap.runtime.steps import receipt_key
 from plaquemap.store.base import Store
 
 _LIBRARIES = ("plaquemap", "numpy", "scipy", "numba", "openvino", "itk-elastix", "tensorstore")
 
 
-def perform(task: Task, store: Store) -> None:
+def perform(task: BaseTask, store: Store) -> None:
     """Run the task's stage, which is only now imported, and write the receipt last."""
     started = time.perf_counter()
-    stage, function = task.action.split(".")
-    remark = getattr(import_stage(stage), function)(task, store)
+    function = task.action.rpartition(".")[2]
+    remark = getattr(import_stage(stage_of(task.action)), function)(task, store)
     receipt = {"seconds": time.perf_counter() - started, "remark": remark, "versions": versions()}
     store.write(receipt_key(task), to_json(receipt))
+
+
+def stage_of(action: str) -> str:
+    return "_".join(action.split(".")[:-1])
 
 
 def import_stage(name: str) -> ModuleType:

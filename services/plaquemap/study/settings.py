@@ -9,7 +9,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 
 from plaquemap.core.errors import InputError
 from plaquemap.core.orientation import parse_orientation
-from plaquemap.core.settings import MAX_VOXEL_UM, MIN_VOXEL_UM
+from plaquemap.core.setting_types import MAX_VOXEL_UM, MIN_VOXEL_UM
 from plaquemap.formats.delimited import column_name
 from plaquemap.statistics.cohort import BIN_UM
 from plaquemap.statistics.methods import Options

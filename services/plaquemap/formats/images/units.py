@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable
 
 from plaquemap.core.geometry import Vector, triple
-from plaquemap.core.settings import MAX_VOXEL_UM, MIN_VOXEL_UM
+from plaquemap.core.setting_types import MAX_VOXEL_UM, MIN_VOXEL_UM
 
 # Inches are absent on purpose: they are a printing resolution, which no microscope records.
 _UM_PER_UNIT = {
