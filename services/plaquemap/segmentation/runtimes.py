@@ -9,7 +9,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from types import ModuleType
-from typing import Any, NamedTuple
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -25,30 +25,41 @@ class Marks(NamedTuple):
     logits: np.ndarray
 
 
+class Scores(NamedTuple):
+    """Of one tile of a section. See `core.stain_model.StainModel.network`."""
+
+    scores: np.ndarray
+
+
+Result = TypeVar("Result", Marks, Scores)
 Mark = Callable[[Iterable[np.ndarray]], Iterator[Marks]]
 """One result for each folded tile, in order, and valid until the next. It may read ahead."""
 
 
 @dataclass(frozen=True)
-class Runtime:
+class Runtime(Generic[Result]):
     name: str
-    mark: Mark
+    mark: Callable[[Iterable[np.ndarray]], Iterator[Result]]
 
 
-def start_runtime(network: bytes, shape: tuple[int, ...], exact: bool) -> Runtime:
-    """For folded tiles of `shape`. `exact` forbids lower precision, which can be twice as fast."""
+def start_runtime(
+    network: bytes, shape: tuple[int, ...], exact: bool, result: type[Marks | Scores] = Marks
+) -> Runtime:
+    """For tiles of `shape`. `exact` forbids lower precision, which can be twice as fast."""
     if any(importlib.metadata.distributions(name="onnxruntime-gpu")):
-        runtime = start_onnxruntime(network, _CUDA, exact)
+        runtime = start_onnxruntime(network, _CUDA, exact, result)
         if _CUDA in runtime.name:
             return runtime
-    return start_openvino(network, shape, exact)
+    return start_openvino(network, shape, exact, result)
 
 
-def start_openvino(network: bytes, shape: tuple[int, ...], exact: bool) -> Runtime:
+def start_openvino(
+    network: bytes, shape: tuple[int, ...], exact: bool, result: type[Marks | Scores] = Marks
+) -> Runtime:
     core = import_openvino().Core()
     try:
         model = core.read_model(network, b"")
-        for name in Marks._fields:
+        for name in result._fields:
             model.output(name)
         model.reshape([1, *shape])
         compiled = core.compile_model(model, "CPU", openvino_options(exact))
@@ -59,10 +70,10 @@ def start_openvino(network: bytes, shape: tuple[int, ...], exact: bool) -> Runti
         ) from error
     request = compiled.create_infer_request()
 
-    def mark(tiles: Iterable[np.ndarray]) -> Iterator[Marks]:
+    def mark(tiles: Iterable[np.ndarray]) -> Iterator[Any]:
         for tile in tiles:
             outputs = request.infer(tile[None], share_inputs=True, share_outputs=True)
-            yield Marks(outputs["index"], outputs["logits"])
+            yield result(*(outputs[name] for name in result._fields))
 
     return Runtime(openvino_name(compiled), mark)
 
@@ -77,7 +88,9 @@ def openvino_name(compiled: Any) -> str:
     return f"OpenVINO {compiled.get_property('INFERENCE_PRECISION_HINT').get_type_name()}"
 
 
-def start_onnxruntime(network: bytes, provider: str, exact: bool) -> Runtime:
+def start_onnxruntime(
+    network: bytes, provider: str, exact: bool, result: type[Marks | Scores] = Marks
+) -> Runtime:
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     import onnxruntime
 
@@ -87,10 +100,12 @@ def start_onnxruntime(network: bytes, provider: str, exact: bool) -> Runtime:
     session = onnxruntime.InferenceSession(
         network, providers=[(provider, options if provider == _CUDA else {})]
     )
-    return Runtime(
-        f"ONNX Runtime {session.get_providers()[0]}",
-        lambda tiles: (Marks(*session.run(Marks._fields, {"cells": t[None]})) for t in tiles),
-    )
+    name = session.get_inputs()[0].name
+
+    def mark(tiles: Iterable[np.ndarray]) -> Iterator[Any]:
+        return (result(*session.run(result._fields, {name: tile[None]})) for tile in tiles)
+
+    return Runtime(f"ONNX Runtime {session.get_providers()[0]}", mark)
 
 
 def import_openvino() -> ModuleType:

@@ -45,7 +45,7 @@ def fit(
 ) -> None:
     rng, steps, device = np.random.default_rng(seed), schedule.steps, schedule.device
     network.to(device).train()
-    optimiser, pool = _Optimiser(network), Pool(schedule.pool, device)
+    optimiser, pool = Optimiser(network), Pool(schedule.pool, device)
     for _ in range(min(_FIRST_SCENES, steps)):
         pool.add(next(examples))
     bar = trange(steps, disable=not progress, unit="step", mininterval=10)
@@ -99,7 +99,7 @@ def may_halve(cells: Tensor) -> bool:
     return torch.cpu._is_avx512_bf16_supported() and cells.shape[1] > 8
 
 
-class _Optimiser:
+class Optimiser:
     """Muon for the kernels, seen as matrices, and AdamW for the biases."""
 
     def __init__(self, network: nn.Module) -> None:

@@ -1,0 +1,1 @@
+"""Finding chromogen on brightfield sections."""

@@ -1,0 +1,1 @@
+"""Training the segmenters of stained sections."""
