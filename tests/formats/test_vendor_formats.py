@@ -1,0 +1,117 @@
+import h5py
+import numpy as np
+import pytest
+from pylibCZIrw import czi
+
+from plaquemap.core.errors import InputError
+from plaquemap.core.geometry import Box
+from plaquemap.formats.images import companions, open_image
+from plaquemap.formats.images.mosaics import stored_tiles
+from plaquemap.formats.sample import describe_channel
+from tests.formats.vendor_files import VOXEL_UM, WRITERS, write_nd2
+
+STACKS = np.random.default_rng(0).integers(0, 2**16, (3, 2, 6, 21, 30), np.uint16)
+STARTS = [(0, 0, 0), (0, 1, 25), (0, 18, 2)]
+
+
+def written(folder, suffix, tiles=1):
+    WRITERS[suffix](folder / f"brain{suffix}", STACKS[:tiles], STARTS[:tiles])
+    return folder / f"brain{suffix}"
+
+
+@pytest.mark.parametrize("suffix", WRITERS)
+def test_a_stack_reads_back_with_its_voxel_size(tmp_path, suffix):
+    source = open_image(written(tmp_path, suffix), 1)
+    source.verify()
+    assert (source.shape, source.voxel_um, source.channels) == ((6, 21, 30), VOXEL_UM, 2)
+    box = Box((1, 3, 9), (6, 20, 30))
+    np.testing.assert_array_equal(source.read(box), STACKS[0, 1][box.slices], strict=True)
+
+
+@pytest.mark.parametrize("suffix", [".czi", ".xml", ".nd2"])
+def test_a_mosaic_gives_each_tile_and_its_place(tmp_path, suffix):
+    path = written(tmp_path, suffix, tiles=3)
+    tiles = stored_tiles(path)
+    np.testing.assert_allclose([tile.start_px for tile in tiles], STARTS)
+    for tile, stack in zip(tiles, STACKS, strict=True):
+        source = open_image(path, 0, tile.part)
+        np.testing.assert_array_equal(source.read(Box.of(source.shape)), stack[0])
+    with pytest.raises(InputError, match="holds 3 tiles"):
+        open_image(path, 0)
+
+
+@pytest.mark.parametrize("suffix", WRITERS)
+def test_a_truncated_file_is_named_before_any_pixel_is_read(tmp_path, suffix):
+    path = written(tmp_path, suffix)
+    pixels = path.with_name([path.name, *companions(path)][-1])
+    pixels.write_bytes(pixels.read_bytes()[: pixels.stat().st_size // 2])
+    with pytest.raises(InputError, match=r"brain.* is truncated or damaged"):
+        describe_channel(path, 0)
+
+
+def test_frames_that_were_never_taken_are_not_read_as_black(tmp_path):
+    write_nd2(tmp_path / "stopped.nd2", STACKS[:1], STARTS[:1], frames_taken=4)
+    with pytest.raises(InputError, match="stopped after 4 frames"):
+        describe_channel(tmp_path / "stopped.nd2", 0)
+
+
+def test_colours_of_a_czi_come_as_red_green_blue(tmp_path):
+    with czi.create_czi(str(tmp_path / "slide.czi")) as file:
+        file.write(np.full((8, 9, 3), (30, 20, 10), np.uint8))  # The writer takes blue first.
+    pixel = Box((0, 0, 0), (1, 1, 1))
+    assert [open_image(tmp_path / "slide.czi", n).read(pixel).item() for n in range(3)] == [
+        10,
+        20,
+        30,
+    ]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        (">brain.h5", ">../brain.h5", "another folder"),
+        ("1 0 0 0 0 1 0 0 0 0 2.5 0", "-1 0 0 0 0 1 0 0 0 0 2.5 0", "mirrors"),
+        ("bdv.hdf5", "bdv.n5", "does not describe"),
+    ],
+)
+def test_a_data_set_that_cannot_be_read_as_stated_is_refused(tmp_path, old, new, message):
+    path = written(tmp_path, ".xml")
+    path.write_bytes(path.read_bytes().replace(old.encode(), new.encode()))
+    with pytest.raises(InputError, match=message):
+        open_image(path, 0)
+
+
+def test_links_are_followed_only_to_listed_partitions(tmp_path):
+    path = written(tmp_path, ".xml")
+    before = open_image(path, 0).fingerprint()
+    path.with_suffix(".h5").rename(tmp_path / "part.h5")
+    with h5py.File(path.with_suffix(".h5"), "w") as file:
+        file["t00000/s00"] = h5py.ExternalLink("part.h5", "/t00000/s00")
+        file["s00/resolutions"] = [[1.0, 1.0, 1.0]]
+    with pytest.raises(InputError, match="in other files"):
+        open_image(path, 0)
+    listed = b"<partition><path>part.h5</path></partition></ImageLoader>"
+    path.write_bytes(path.read_bytes().replace(b"</ImageLoader>", listed))
+    source = open_image(path, 0)
+    np.testing.assert_array_equal(source.read(Box.of(source.shape)), STACKS[0, 0])
+    assert companions(path) == ["brain.h5", "part.h5"]
+    assert source.fingerprint() != before
+
+
+def test_a_real_mesospim_data_set(data):
+    source = open_image(data / "formats/bigdataviewer/kidney.xml", 2)
+    assert (source.shape, source.dtype) == ((32, 172, 111), np.uint16)
+    assert source.voxel_um == pytest.approx((160, 65.604, 65.621), abs=1e-3)
+    with h5py.File(data / "formats/bigdataviewer/kidney.h5") as file:
+        stored = file["t00000/s02/0/cells"][:].astype(int) % 2**16
+    np.testing.assert_array_equal(source.read(Box.of(source.shape)), stored)
+
+
+def test_a_real_zeiss_mosaic_agrees_with_the_vendors_reader(data):
+    path = data / "formats/czi/mosaic_test.czi"
+    assert [tile.start_px for tile in stored_tiles(path)] == [(0, 0, 0), (0, 0, 832)]
+    source = open_image(path, part=1)
+    assert source.voxel_um[1:] == (1.08333, 1.08333)
+    with czi.open_czi(str(path)) as file:
+        expected = file.read(roi=(924, 0, 832, 624))[..., 0]
+    np.testing.assert_array_equal(source.read(Box((0, 0, 92), source.shape))[0], expected)
