@@ -11,9 +11,10 @@ from pathlib import Path
 # loky cannot kill a task without psutil.
 _EVERY_SERVICE = "filelock loky minio numpy pika prometheus-client psutil pydantic threadpoolctl"
 _READERS = "beautifulsoup4 defusedxml imagecodecs natsort nibabel scipy tensorstore tifffile"
+_VENDOR_READERS = "aicspylibczi h5py hdf5plugin nd2"
 _PACKAGES = {
     "coordinator": "",
-    "ingest": f"{_READERS} numba openpyxl pandas pyyaml",
+    "ingest": f"{_READERS} {_VENDOR_READERS} numba openpyxl pandas pyyaml",
     "preprocess": "numba scipy",
     "detect": "numba openvino scipy tensorstore tritonclient",
     "postprocess": "numba scipy tensorstore",
@@ -27,7 +28,8 @@ def requirements(service: str) -> list[str]:
     pyproject = Path(__file__).resolve().parents[1] / "pyproject.toml"
     project = tomllib.loads(pyproject.read_text())["project"]
     extras = project["optional-dependencies"]
-    lines = [*project["dependencies"], *extras["s3"], *extras["cluster"]]
+    optional = [line for name in ("s3", "cluster", "imaris", "czi", "nd2") for line in extras[name]]
+    lines = [*project["dependencies"], *optional]
     by_name = {re.split(r"[^\w-]", line)[0]: line for line in lines}
     return [by_name[name] for name in f"{_EVERY_SERVICE} {_PACKAGES[service]}".split()]
 

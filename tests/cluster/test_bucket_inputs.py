@@ -1,6 +1,7 @@
 """Images in a bucket read as they do on a disk: by ranges, and never as a mix of two versions."""
 
 import io
+import traceback
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -14,6 +15,7 @@ from plaquemap.formats.images import open_image
 from plaquemap.formats.images.channels import confirm_unchanged, open_channel
 from plaquemap.formats.sample import describe_channel
 from plaquemap.store.bucket import bytes_moved
+from tests.formats import test_vendor_formats as vendor
 from tests.formats.test_images import CHANNELS, ONE_CHANNEL, SEVERAL_CHANNELS, SHAPE, ome_zarr
 
 PART = Box((1, 5, 3), (6, 40, 35))
@@ -41,6 +43,24 @@ def test_every_format_gives_what_was_written(upload, kind):
     source.verify()
     for box in PART, Box.of(SHAPE):
         np.testing.assert_array_equal(source.read(box), CHANNELS[0][box.slices], strict=True)
+
+
+@pytest.mark.parametrize("suffix", vendor.WRITERS)
+def test_vendors_formats_are_read_in_place(upload, suffix):
+    source = open_image(upload(vendor.written, suffix), 1)
+    source.verify()
+    np.testing.assert_array_equal(source.read(Box.of(source.shape)), vendor.STACKS[0, 1])
+
+
+def test_a_damaged_czi_does_not_give_away_its_signed_link(upload):
+    def truncated(folder):
+        path = vendor.written(folder, ".czi")
+        path.write_bytes(path.read_bytes()[:5000])
+        return path
+
+    with pytest.raises(InputError, match="truncated or damaged") as refusal:
+        open_image(upload(truncated), 0)
+    assert "X-Amz" not in "".join(traceback.format_exception(refusal.value))
 
 
 @pytest.mark.parametrize("kind", ["ome set", "rgb tiles", "planes", "nii"])

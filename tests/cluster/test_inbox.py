@@ -160,7 +160,7 @@ def test_each_stack_under_defaults_is_a_sample(drop, made, stack):
             "d/defaults.yaml": VOXELS,
             "d/manifest.csv": "path,group\nm1.tif,control",
             **dict.fromkeys(["d/m1.tif", "d/m2.tif", "d/deep/m1.tif", "d/own/m1.tif"], stack),
-            **dict.fromkeys(["d/._m1.tif", "d/notes.txt", ".trash/m1.tif", "d/m3.czi"], "x"),
+            **dict.fromkeys(["d/._m1.tif", "d/notes.txt", ".trash/m1.tif", "d/m3.lif"], "x"),
             "d/own/Defaults.yml": "# Each file states its own.",
             "d/folder/sample.yaml": "image: m1.tif",
             "d/folder/m1.tif": stack,
@@ -173,7 +173,7 @@ def test_each_stack_under_defaults_is_a_sample(drop, made, stack):
     assert ready == inherited | {"d/own/m1.tif": None, "d/folder": None}
     assert {name: type(state) for name, state in found.items() if name not in ready} == {
         "d/early/planes": Waiting,
-        **dict.fromkeys(["d/m3.czi", "d/set/c0.ome.tif", "d/set/c1.ome.tif"], Bad),
+        **dict.fromkeys(["d/m3.lif", "d/set/c0.ome.tif", "d/set/c1.ome.tif"], Bad),
     }
     assert drop.around("d/m2.tif") == {"d/m2.tif": found["d/m2.tif"]}
     assert drop.around("d/defaults.yaml") == found

@@ -197,7 +197,7 @@ def test_nifti_scaling_is_applied(tmp_path):
         (lambda f: tiff(f, CHANNELS[0].astype("complex64")), "type complex64"),
         (lambda f: [tiff(f, v, append=True) for v in CHANNELS][0], "21 pages"),  # noqa: RUF015
         (lambda f: f / "nowhere.tif", "does not exist"),
-        (lambda f: tiff(f, CHANNELS[0]).rename(f / "b.czi"), "not in a format"),
+        (lambda f: tiff(f, CHANNELS[0]).rename(f / "b.lif"), "not in a format"),
     ],
 )
 def test_what_is_not_one_3d_image_is_refused(tmp_path, write, message):

@@ -16,9 +16,8 @@ from plaquemap.core.errors import InputError, ending_on_outage
 from plaquemap.core.messages import Job
 from plaquemap.core.places import BucketPath, Place, parse_place
 from plaquemap.core.settings import Settings
-from plaquemap.formats.images import is_zarr
+from plaquemap.formats.images import companions, is_zarr
 from plaquemap.formats.images.plane_names import is_tiff
-from plaquemap.formats.images.tiff_layout import companions
 from plaquemap.formats.sample import describe_sample, load_settings, moved_images
 from plaquemap.runtime.job import define_job
 from plaquemap.store.inputs import ObjectPath, files_under, is_litter
@@ -88,7 +87,9 @@ def _on_disk(place: Place) -> Path:
 def _own_name(path: Path) -> str:
     if spells(path.name, SAMPLE_YAML):
         return path.parent.name
-    return re.sub(r"(?i)(\.ome)?\.(tiff?|btf|tf[28]|nii(\.gz)?|zarr|ya?ml)$", "", path.name)
+    return re.sub(
+        r"(?i)(\.ome)?\.(tiff?|btf|tf[28]|nii(\.gz)?|zarr|ims|xml|czi|nd2|ya?ml)$", "", path.name
+    )
 
 
 def _staged(inbox: BucketPath, settings: Settings) -> dict[str, str]:
@@ -122,7 +123,7 @@ def _parts(image: Path) -> list[Path]:
         return [f for f in files_under(image) if not is_litter(f.relative_to(image).as_posix())]
     if image.is_dir():
         return sorted(file for file in image.iterdir() if is_tiff(file.name))
-    return [image, *map(image.with_name, sorted(companions(image) if is_tiff(image.name) else ()))]
+    return [image, *map(image.with_name, companions(image))]
 
 
 def _as_yaml(settings: Settings) -> bytes:

@@ -10,9 +10,8 @@ from plaquemap.core.errors import InputChangedError, InputError
 from plaquemap.core.places import BucketPath, Place, Version
 from plaquemap.core.settings import Settings
 from plaquemap.formats.atlases import atlas_files
-from plaquemap.formats.images import NIFTI_SUFFIXES, is_zarr, open_image
-from plaquemap.formats.images.plane_names import TIFF_SUFFIXES, is_tiff
-from plaquemap.formats.images.tiff_layout import companions
+from plaquemap.formats.images import FILE_SUFFIXES, companions, is_zarr, open_image
+from plaquemap.formats.images.plane_names import is_tiff
 from plaquemap.formats.manifest import MANIFEST, Listed, read_manifest
 from plaquemap.formats.model_folder import model_files
 from plaquemap.formats.sample import moved_images, read_settings
@@ -177,7 +176,7 @@ def _is_planes(image: ObjectPath) -> bool:
     """What has not begun to arrive is known by its name."""
     if image.is_dir():
         return not is_zarr(image)
-    single = image.name.lower().endswith((*TIFF_SUFFIXES, *NIFTI_SUFFIXES, ".zarr"))
+    single = image.name.lower().endswith((*FILE_SUFFIXES, ".zarr"))
     return not (image.is_file() or single)
 
 
@@ -227,10 +226,9 @@ def _chunks(image: ObjectPath) -> Iterator[ObjectPath]:
 @functools.lru_cache(maxsize=2**16)
 def _companions(file: BucketPath, version: Version) -> list[str]:
     """Kept by version, so that a listing opens only what is new."""
-    if file.suffix.lower() in TIFF_SUFFIXES:
-        return sorted(companions(file))
-    open_image(file, 0)  # Says so if it is in no format that can be read.
-    return []
+    if not file.name.lower().endswith(FILE_SUFFIXES):
+        open_image(file)  # Says that it is in no format that can be read.
+    return companions(file)
 
 
 def _await_files(files: list[ObjectPath], what: str) -> None:

@@ -33,7 +33,7 @@ __all__ = ["Arrival", "Bad", "Inbox", "Ready", "StudyFile", "Waiting", "check_na
 
 MAX_NAME_BYTES = 500
 """Half of S3's limit on a key, which the sample's results must fit in too."""
-# These cannot be read, and whoever drops one must be told so.
+# Whoever drops one that cannot be read must be told so.
 _OTHER_IMAGES = (".czi", ".lif", ".nd2", ".ims", ".lsm", ".oib", ".oir", ".vsi", ".nrrd", ".h5")
 _IMAGES = (*TIFF_SUFFIXES, *NIFTI_SUFFIXES, *_OTHER_IMAGES)
 _STUDY = re.compile(r"(?!~\$)(.*[\W_])?study([\W_\d].*)?\.(csv|xlsx)", re.IGNORECASE)

@@ -16,7 +16,7 @@ _OPTIONAL = {
     ".czi": ("czi", "Czi", "czi"),
     ".nd2": ("nikon", "Nd2", "nd2"),
 }
-VENDOR_SUFFIXES = tuple(_OPTIONAL)
+FILE_SUFFIXES = (*TIFF_SUFFIXES, *NIFTI_SUFFIXES, *_OPTIONAL)
 MOSAIC_SUFFIXES = (".xml", ".czi", ".nd2")
 
 
