@@ -2,6 +2,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 PEERS := .venv-peers/bin
 TORCH := torch==2.13.0
+# Modules are compiled when first imported, since most of those installed never are.
+unexport PYTHONDONTWRITEBYTECODE
 DATA ?= ../shared/data
 SEED ?= 0
 BUILDER ?= docker
@@ -18,7 +20,7 @@ test: .venv/dev-installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	OMP_NUM_THREADS=1 $(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile --ignore tests/cluster \
+	OMP_NUM_THREADS=1 nice $(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile --ignore tests/cluster \
 		--ignore tests/images
 
 test-cluster: .venv/dev-installed
@@ -44,8 +46,8 @@ stack: .venv/dev-installed
 	$(BIN)/python -m stack stack-out
 
 # One after another, so that they do not disturb each other's timings.
-.NOTPARALLEL:
-bench: bench-speed bench-accuracy bench-registration
+bench:
+	$(MAKE) --jobs=1 bench-speed bench-accuracy bench-registration
 
 bench-speed: .venv/dev-installed .venv-peers/installed
 	$(BIN)/python -m benchmarks.speed --peers $(PEERS)/python --data $(DATA)
@@ -79,11 +81,11 @@ model: .venv/dev-installed
 
 .venv/base-installed: pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --editable .
+	$(BIN)/pip install --quiet --no-compile --editable .
 	touch $@
 
 .venv/dev-installed: .venv/base-installed
-	$(BIN)/pip install --quiet $(TORCH) --editable '.[cluster,dev,train]'
+	$(BIN)/pip install --quiet --no-compile $(TORCH) --editable '.[cluster,dev,train]'
 	touch $@
 
 .venv-peers/installed:
