@@ -66,5 +66,10 @@ class Acquisition(BaseModel):
     def rgb(self) -> bool:
         return self.channels == RGB
 
+    @property
+    def matching_order(self) -> list[int]:
+        """The channels on which to try a seam. A camera's green has most of the detail."""
+        return [1] if self.rgb else list(range(len(self.channels)))
+
 
 RGB = ("red", "green", "blue")

@@ -1,6 +1,6 @@
 """Which tiles overlap, and how far apart the pixels say that two of them are."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -62,6 +62,18 @@ def measure_pair(a: ImageSource, b: ImageSource, offset: np.ndarray) -> np.ndarr
                 return matches
             best = max(best, matches, key=lambda found: found[0, SCORE])
     return best
+
+
+def measure_channels(
+    channels: Sequence[Sequence[ImageSource]], i: int, j: int, offset: np.ndarray
+) -> np.ndarray:
+    """The matches of tiles i and j in the first channel that is clear, or else in the best."""
+    tried = []
+    for tiles in channels:
+        tried.append(measure_pair(tiles[i], tiles[j], offset))
+        if is_clear(tried[-1]):
+            return tried[-1]
+    return max(tried, key=lambda matches: matches[0, SCORE])
 
 
 def is_clear(matches: np.ndarray) -> np.ndarray:

@@ -15,7 +15,7 @@ from plaquemap.stitching.pairs import (
     SCORE,
     SIGMA,
     is_clear,
-    measure_pair,
+    measure_channels,
     neighbours,
 )
 
@@ -42,9 +42,12 @@ class Solution(NamedTuple):
     """Whether the pair's overlap was blank, ambiguous or outvoted, and so was not used."""
 
 
-def align(tiles: Sequence[ImageSource], stage: np.ndarray) -> Solution:
+def align(
+    tiles: Sequence[ImageSource], stage: np.ndarray, *others: Sequence[ImageSource]
+) -> Solution:
+    """`others` are further channels, which are asked where an overlap is not clear."""
     pairs = neighbours(stage, np.array([tile.shape for tile in tiles]))
-    matches = [measure_pair(tiles[i], tiles[j], stage[j] - stage[i]) for i, j in pairs]
+    matches = [measure_channels([tiles, *others], i, j, stage[j] - stage[i]) for i, j in pairs]
     return solve(stage, pairs, np.array(matches))
 
 

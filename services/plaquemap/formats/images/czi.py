@@ -44,6 +44,7 @@ class Czi(Mosaic):
         ranges, tiles = directory.ranges, sorted(directory.rectangles)
         self._colours = 3 if "A" in ranges else 1
         self._choose(channel, len(ranges["C"]) * self._colours)
+        self.rgb = self.channels == self._colours == 3
         firsts = [next(iter(directory.rectangles[tile].values())) for tile in tiles]
         part = self._choose_part([(0.0, float(y), float(x)) for y, x, _, _ in firsts])
         self._tile = tiles[part]

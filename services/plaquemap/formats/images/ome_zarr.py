@@ -44,7 +44,7 @@ class OmeZarr(Reader):
         return OmeZarr(self.path, self.channel, self._level + 1).coarsest_with(side)
 
     def _open(self, channel: int | None) -> None:
-        self._metadata, multiscale = _find_image(self.path)
+        self._metadata, multiscale = find_image(self.path)
         self._levels = len(multiscale["datasets"])
         level = multiscale["datasets"][self._level]
         self._folder = _level_folder(self._metadata.parent, level["path"])
@@ -80,7 +80,7 @@ class OmeZarr(Reader):
         yield from (file for file in files_under(folder) if not is_litter(file.name))
 
 
-def _find_image(path: InputPath) -> tuple[InputPath, dict[str, Any]]:
+def find_image(path: InputPath) -> tuple[InputPath, dict[str, Any]]:
     file, stated = _attributes(path)
     if "bioformats2raw.layout" in stated and not (path / "1").exists():
         file, stated = _attributes(path / "0")

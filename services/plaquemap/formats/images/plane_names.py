@@ -63,14 +63,14 @@ def _refuse_strays(folder: Place, names: list[str]) -> None:
     if strays := [name for name, pattern in zip(names, patterns, strict=True) if pattern != usual]:
         raise InputError(
             f"{folder} holds TIFF files that are not named like {names[patterns.index(usual)]}: "
-            f"{_some(strays)}. Move copies, projections and other channels out of the folder."
+            f"{name_some(strays)}. Move copies, projections and other channels out of the folder."
         )
 
 
 def _refuse_uneven_steps(folder: Place, planes: list[str], numbers: list[float]) -> None:
     steps = [b - a for a, b in itertools.pairwise(numbers)]
     if twins := [f"{planes[i]} and {planes[i + 1]}" for i, step in enumerate(steps) if step == 0]:
-        raise InputError(f"{folder} has duplicate planes: {_some(twins)}. Keep one of each.")
+        raise InputError(f"{folder} has duplicate planes: {name_some(twins)}. Keep one of each.")
     usual = statistics.median_low(steps)
     gaps = [
         f"{_span(numbers[i] + usual, numbers[i + 1] - usual, usual)} (after {planes[i]})"
@@ -78,11 +78,11 @@ def _refuse_uneven_steps(folder: Place, planes: list[str], numbers: list[float])
         if step > 1.5 * usual
     ]
     if gaps:
-        raise InputError(f"{folder} lacks planes: {_some(gaps)}. Restore the missing files.")
+        raise InputError(f"{folder} lacks planes: {name_some(gaps)}. Restore the missing files.")
     if close := [planes[i + 1] for i, step in enumerate(steps) if step <= usual / 2]:
         raise InputError(
             f"The planes of {folder} are numbered in steps of {usual:g}, but not at "
-            f"{_some(close)}. Restore missing planes, or remove extra ones."
+            f"{name_some(close)}. Restore missing planes, or remove extra ones."
         )
 
 
@@ -90,5 +90,5 @@ def _span(first: float, last: float, step: float) -> str:
     return f"{first:.12g}" if last - first < step / 2 else f"{first:.12g} to {last:.12g}"
 
 
-def _some(items: list[str], most: int = 8) -> str:
+def name_some(items: list[str], most: int = 8) -> str:
     return ", ".join(items[:most]) + (f" and {len(items) - most} more" if items[most:] else "")

@@ -33,6 +33,8 @@ class Reader(ABC):
     slow_axis: int = 0
     channel: int
     channels: int
+    rgb: bool = False
+    """Whether the channels are a camera's red, green and blue."""
     format: str
 
     def __init__(self, path: InputPath, channel: int | None) -> None:

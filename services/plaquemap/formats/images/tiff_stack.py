@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 import numpy as np
-from tifffile import TiffPage
+from tifffile import PHOTOMETRIC, TiffPage
 
 from plaquemap.core.errors import InputError
 from plaquemap.core.geometry import Box
@@ -11,6 +11,8 @@ from plaquemap.formats.images.reader import Reader, naming_damage
 from plaquemap.formats.images.tiff_layout import Address, read_layout, read_voxel_um
 from plaquemap.formats.images.tiff_pages import TiffPages, read_unit_of
 from plaquemap.store.inputs import InputPath
+
+_COLOUR = PHOTOMETRIC.RGB, PHOTOMETRIC.YCBCR
 
 
 class TiffStack(Reader):
@@ -27,6 +29,7 @@ class TiffStack(Reader):
         """Choose the channel, and say which of a plane's pages it is on."""
         samples = self._pages.first.samplesperpixel
         self._choose(channel, channel_pages * samples)
+        self.rgb = channel_pages == 1 and self._pages.first.photometric in _COLOUR
         page, self._sample = divmod(self.channel, samples)
         return page
 

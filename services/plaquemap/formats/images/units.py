@@ -7,7 +7,7 @@ from plaquemap.core.geometry import Vector, triple
 from plaquemap.core.setting_types import MAX_VOXEL_UM, MIN_VOXEL_UM
 
 # Inches are absent on purpose: they are a printing resolution, which no microscope records.
-_UM_PER_UNIT = {
+UM_PER_UNIT = {
     name: um
     for um, names in {
         1e-3: "nm nanometer nanometre",
@@ -26,7 +26,7 @@ def stated_voxel_um(
 ) -> Vector | None:
     """The z, y, x sizes in µm, or None unless each has a number and a metric unit."""
     voxel_um = triple(
-        float(size or "nan") * _UM_PER_UNIT.get(str(unit).lower(), math.nan)
+        float(size or "nan") * UM_PER_UNIT.get(str(unit).lower(), math.nan)
         for size, unit in zip(sizes, units, strict=True)
     )
     if not all(MIN_VOXEL_UM <= size <= MAX_VOXEL_UM for size in voxel_um):

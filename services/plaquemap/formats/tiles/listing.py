@@ -1,0 +1,83 @@
+"""What a layout says about its tiles, before any of them is opened."""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from plaquemap.core.errors import InputError
+from plaquemap.core.geometry import Vector
+from plaquemap.core.places import lies_in
+from plaquemap.formats.images.plane_names import name_some
+from plaquemap.store.inputs import InputPath
+
+MAX_TILES = 20_000
+
+
+@dataclass(frozen=True)
+class Entry:
+    name: str
+    paths: tuple[InputPath, ...]
+    """One for each of the listing's `groups`. Each may hold several channels."""
+    position: Vector
+    part: int | None = None
+
+
+@dataclass(frozen=True)
+class Listing:
+    path: InputPath
+    layout: str
+    entries: Sequence[Entry]
+    unit: Literal["voxels", "stage voxels", "stage µm", "cells", "turns"]
+    """Of the positions. Only voxels are known to follow the camera's axes.
+
+    Cells count rows and columns, and turns give the order of imaging as the last coordinate.
+    """
+    groups: tuple[str, ...] = ("",)
+    """The names of channels that are kept in separate files."""
+    voxel_um: Vector | None = None
+
+    def __post_init__(self) -> None:
+        if not 0 < len(self.entries) <= MAX_TILES:
+            raise InputError(
+                f"{self.path} has {len(self.entries):,} tiles, and plaquemap takes from 1 to "
+                f"{MAX_TILES:,}. Give the tiles of one section."
+            )
+
+    @property
+    def positions(self) -> np.ndarray:
+        return np.array([entry.position for entry in self.entries], float)
+
+
+def inside(folder: InputPath, listed: str, source: InputPath) -> InputPath:
+    """The file that a list names. It may have been written on Windows."""
+    path = folder / listed.replace("\\", "/")
+    if "\0" in listed or not lies_in(path, folder):
+        raise InputError(
+            f"{source} names {listed!r:.100}, which is outside its folder. "
+            "Keep the list beside the tiles, and give their names from there."
+        )
+    return path
+
+
+def refuse_holes(folder: InputPath, cells: np.ndarray, names: Sequence[str]) -> None:
+    """Tiles named by two numbers must fill an evenly spaced grid. `cells` is (n, 2)."""
+    lines = [np.unique(numbers) for numbers in cells.T]
+    for numbers, line in zip(cells.T, lines, strict=True):
+        steps = np.diff(line)
+        for gap in np.flatnonzero(steps > 1.5 * steps.min(initial=np.inf)):
+            before, after = (names[np.argmax(numbers == line[k])] for k in (gap, gap + 1))
+            raise InputError(
+                f"{folder} lacks a whole row or column of tiles, between {before} and {after}. "
+                "Restore the missing tiles."
+            )
+    present = set(map(tuple, cells.tolist()))
+    absent = (cell for cell in itertools.product(*lines) if cell not in present)
+    if holes := [f"({a:.12g}, {b:.12g})" for a, b in itertools.islice(absent, 8)]:
+        raise InputError(
+            f"{folder} lacks the tiles numbered {name_some(holes)}, in a grid from {names[0]} to "
+            f"{names[-1]}. Restore them or, if they were never imaged, list the others in a "
+            "TileConfiguration.txt."
+        )
