@@ -1,4 +1,4 @@
-"""The two networks for sections. Both take (n, 3, y, x) RGB, 0 to 255, and give a logit a pixel."""
+"""The two networks for sections. Both take (n, y, x, 3) RGB, 0 to 255, and give a logit a pixel."""
 
 import io
 
@@ -9,7 +9,6 @@ from torch.nn import functional as F
 
 from plaquemap.core.model import SCORE_STEPS
 from plaquemap.core.stain_model import WINDOWS, StainMethod
-from plaquemap.segmentation.stains.absorbance import FLARE
 
 _OPPONENTS = [[0.5, 0.5, 0.5], [-3.0, 0.0, 3.0], [-2.0, 4.0, -2.0]]
 """Darkness, yellow against blue, and magenta against green, scaled to vary about equally."""
@@ -54,7 +53,8 @@ class StainNet(SectionNetwork):
         self.head = nn.Conv2d(16, 4, 1)
 
     def features(self, pixels: Tensor) -> Tensor:
-        absorbed = -torch.log((pixels + FLARE) / (255 + FLARE))
+        # Near enough to absorbance. A logarithm would take OpenVINO a third of the whole time.
+        absorbed = (4 - (pixels + 1).sqrt().sqrt()).permute(0, 3, 1, 2)
         # The kernels are learnt in opponent colours, which speeds training and costs nothing later.
         kernels = (self.stem.weight[:, :, None] * self.opponents[:, :, None, None]).sum(1)
         fine = F.relu(F.conv2d(absorbed, kernels, self.stem.bias, 2, 1))
@@ -74,7 +74,7 @@ class IHCNet(SectionNetwork):
 
     def __init__(self) -> None:
         super().__init__()
-        self.register_buffer("means", torch.zeros(3, 1, 1))
+        self.register_buffer("means", torch.zeros(3))
         self.down = nn.ModuleList(_pair(a, b, 3) for a, b in ((3, 32), (32, 64), (64, 128)))
         self.bottom = _pair(128, 256, 1)
         self.up = nn.ModuleList([_pair(256 + 128, 128, 3), _pair(128 + 64, 64, 3)])
@@ -87,7 +87,7 @@ class IHCNet(SectionNetwork):
                 nn.init.zeros_(layer.bias)
 
     def features(self, pixels: Tensor) -> Tensor:
-        maps, skips = (pixels - self.means) / 255, []
+        maps, skips = ((pixels - self.means) / 255).permute(0, 3, 1, 2), []
         for block in self.down:
             skips.append(block(maps))
             maps = self.drop(F.max_pool2d(skips[-1], 2))
@@ -129,7 +129,7 @@ class _Served(nn.Module):
         self.network = network
 
     def forward(self, pixels: Tensor) -> Tensor:
-        logits = self.network(pixels.permute(0, 3, 1, 2).float())
+        logits = self.network(pixels.float())
         logits = _crop(logits, WINDOWS[self.network.method][1] - self.network.margin)
         return (logits.sigmoid() * SCORE_STEPS + 0.5).clamp(max=SCORE_STEPS).to(torch.uint8)
 
