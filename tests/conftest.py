@@ -1,3 +1,4 @@
+import tarfile
 from pathlib import Path
 
 import pytest
@@ -15,3 +16,14 @@ def data():
     if not DATA.is_dir():
         pytest.skip("the reference data is not in ../shared/data")
     return DATA
+
+
+@pytest.fixture
+def released(tmp_path):
+    """A simulated `brain.tif`, its `atlas`, and a `model` and `result` of format version 1.
+
+    Release 0.1.0 wrote them. Never write them again: add a file for each later version.
+    """
+    with tarfile.open(Path(__file__).parent / "formats/released/format-1.tar.xz") as archive:
+        archive.extractall(tmp_path / "released", filter="data")
+    return tmp_path / "released"
