@@ -12,11 +12,13 @@ import tensorstore
 
 from plaquemap.core.errors import InputError
 from plaquemap.core.geometry import Box, Grid, Shape, triple
+from plaquemap.core.resampling import coarsen
+from plaquemap.core.sharding import to_dtype
 from plaquemap.formats.layout import BOX_LEVELS, SHARD, level_count
 from plaquemap.store.base import Store
 from plaquemap.store.endpoint import raise_if_outage
 
-_CHUNK = (32, 64, 64)
+_CHUNK, _FLAT_CHUNK = (32, 64, 64), (1, 256, 256)
 _BYTES = {"name": "bytes", "configuration": {"endian": "little"}}
 _FOR_NOISE = {
     "name": "blosc",
@@ -50,6 +52,17 @@ class Pyramid:
             for write in writes:
                 write.result()
 
+    def write_averaged(self, box: Box, voxels: np.ndarray) -> list[np.ndarray]:
+        """Write an image's shard and its halvings. Returns the levels before rounding."""
+        levels = [voxels]
+        for _ in range(1, BOX_LEVELS):
+            levels.append(coarsen(levels[-1], 2))
+        self.write(box, [to_dtype(level, voxels.dtype) for level in levels])
+        return levels
+
+    def finish_averaged(self, grid: Grid) -> None:
+        self.finish(grid, lambda voxels: to_dtype(coarsen(voxels, 2), voxels.dtype))
+
     def finish(self, grid: Grid, halve: Callable[[np.ndarray], np.ndarray]) -> None:
         """Derive the coarse levels, which span many boxes, once every box is written."""
         for level in range(BOX_LEVELS, level_count(grid)):
@@ -66,11 +79,15 @@ class Pyramid:
         return self._levels[level]
 
 
-def create_image(store: Store, prefix: str, grid: Grid, dtype: str, markers: Sequence[str]) -> None:
+def create_image(
+    store: Store, prefix: str, grid: Grid, dtype: str, markers: Sequence[str], shard: Shape = SHARD
+) -> None:
     """An empty image, with a channel axis if there are several markers."""
     channels = [len(markers)] if len(markers) > 1 else []
     chunks = [(16, 64, 128), (16, 128, 128), (8, 128, 128)]
-    _create_levels(store, prefix, grid, dtype, channels, SHARD, chunks, _FOR_NOISE)
+    if shard[0] == 1:
+        chunks = [(1, 512, 512)] * BOX_LEVELS
+    _create_levels(store, prefix, grid, dtype, channels, shard, chunks, _FOR_NOISE)
     _write_group(store, prefix, multiscales=[_multiscale(grid, channels, ", ".join(markers))])
 
 
@@ -90,7 +107,9 @@ def list_labels(store: Store, prefix: str, names: Sequence[str]) -> None:
 
 
 def _shard(first: Shape, level: int) -> Shape:
-    return triple(n >> level for n in first) if level < BOX_LEVELS else (32, 256, 256)
+    if level < BOX_LEVELS:
+        return triple(max(1, n >> level) for n in first)
+    return 1 if first[0] == 1 else 32, 256, 256
 
 
 def _create_levels(
@@ -105,7 +124,7 @@ def _create_levels(
 ) -> None:
     one = [1] * len(channels)
     for level in range(level_count(grid)):
-        chunk = chunks[level] if level < BOX_LEVELS else _CHUNK
+        chunk = chunks[level] if level < BOX_LEVELS else _CHUNK if shard[0] > 1 else _FLAT_CHUNK
         sharding = {"chunk_shape": [*one, *chunk], "codecs": [_BYTES, compressor]}
         shards = {"chunk_shape": [*one, *_shard(shard, level)]}
         metadata = {

@@ -11,12 +11,6 @@ from plaquemap.stitching import stripes
 from plaquemap.stitching.flat_field import gain_over
 
 
-def whole_voxels(positions: np.ndarray) -> np.ndarray:
-    """Positions rounded on the lattice that moves them least."""
-    phase = np.angle(np.exp(2j * np.pi * positions).sum(axis=0)) / (2 * np.pi)
-    return np.rint(positions - phase).astype(int)
-
-
 class Mosaic:
     """An `ImageSource`. A voxel's value does not depend on the box in which it is read.
 
@@ -40,8 +34,12 @@ class Mosaic:
         """`padded` says that a tile's zeros were not imaged. `fill` is for where nothing was."""
         self._tiles, self._flat_field, self._destripe = tiles, flat_field, destripe
         self._padded, self._fill = padded, fill
-        placed = whole_voxels(positions)
+        # Of all lattices, the one to which rounding moves the tiles least.
+        phase = np.angle(np.exp(2j * np.pi * positions).sum(axis=0)) / (2 * np.pi)
+        placed = np.rint(positions - phase).astype(int)
         self.corner: Shape = triple(placed.min(axis=0).tolist())
+        self.origin: np.ndarray = self.corner + phase
+        """Where voxel 0 lies in the frame of `positions`. `corner` is that, rounded."""
         self._starts = placed - self.corner
         self._stops = self._starts + [tile.shape for tile in tiles]
         self.shape: Shape = triple(self._stops.max(axis=0).tolist())

@@ -28,6 +28,12 @@ def open_tile(file: TileFile) -> Reader:
     return reader
 
 
+def confirm_unchanged(section: Section) -> None:
+    """For when all has been read, since a tile that is open already is not checked again."""
+    for file in {file.path: file for tile in section.tiles for file in tile.files}.values():
+        open_tile(file)
+
+
 def open_tiles(acquisition: Acquisition, section: Section, channel: int) -> list[ImageSource]:
     """Compressed pictures are held once decoded, since each seam and box would decode them anew."""
     first = open_tile(section.tiles[0].files[channel])

@@ -7,9 +7,9 @@ from plaquemap.core.acquisition import Section
 from plaquemap.stitching.solving import Solution
 
 
-def position_table(section: Section, solution: Solution, corner: np.ndarray) -> pd.DataFrame:
-    """Where each tile's first voxel lies in an image that starts at `corner`."""
-    z, y, x = (solution.positions - corner).round(3).T + 0.0
+def position_table(section: Section, solution: Solution, origin: np.ndarray) -> pd.DataFrame:
+    """Where each tile's first voxel lies in an image that starts at `origin`."""
+    z, y, x = (solution.positions - origin).round(3).T + 0.0
     names = [tile.name for tile in section.tiles]
     return pd.DataFrame({"tile": names, "z_px": z, "y_px": y, "x_px": x})
 
