@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from plaquemap.api.serve import serve
     from plaquemap.api.simulate_study import simulate_study
     from plaquemap.api.status import status
+    from plaquemap.api.stitch import stitch
     from plaquemap.api.submit import submit
     from plaquemap.api.train import train
     from plaquemap.api.transform import transform
@@ -43,6 +44,7 @@ __all__ = [
     "serve",
     "simulate_study",
     "status",
+    "stitch",
     "submit",
     "train",
     "transform",

@@ -39,7 +39,7 @@ def build_parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=f"%(prog)s {version('plaquemap')}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for add in _demo, _check, _run, _register, _transform, _atlas, _submit:
+    for add in _demo, _check, _run, _stitch, _register, _transform, _atlas, _submit:
         add(commands)
     labelling.add_commands(commands)
     comparing.add_commands(commands)
@@ -73,6 +73,21 @@ def _run(commands: Any) -> None:
     parser.add_argument("input", metavar="INPUT", help=INPUT + OR_BUCKET)
     parser.add_argument("--out", required=True, help=f"{OUT}, or a run to go on with{OR_BUCKET}")
     add_flags(parser, *FLAGS)
+
+
+def _stitch(commands: Any) -> None:
+    purpose = "join a microscope's tiles into one full-resolution image"
+    parser = add_command(commands, "stitch", purpose, progress=sys.stderr.isatty())
+    tiles = "a folder of tiles, a TileConfiguration.txt, a TeraStitcher project, or a mosaic file"
+    parser.add_argument("tiles", metavar="TILES", help=tiles + OR_BUCKET)
+    parser.add_argument("--out", type=Path, required=True, help=OUT)
+    add_flags(parser, "--voxel-size", "--overlap", "--destripe", "--workers")
+    parser.add_argument(
+        "--no-flat-field",
+        dest="flat_field",
+        action="store_false",
+        help="leave the shading alone",
+    )
 
 
 def _submit(commands: Any) -> None:

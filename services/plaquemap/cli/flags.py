@@ -48,6 +48,12 @@ FLAGS: dict[str, dict[str, Any]] = {
     },
     "--channel": {"type": int, "metavar": "N", "help": "from 0; needed if there are several"},
     "--planes": {"type": int, "metavar": "N", "help": "how many INPUT should have, as a check"},
+    "--overlap": {
+        "type": float,
+        "metavar": "FRACTION",
+        "help": "between neighbouring tiles, if only their names place them",
+    },
+    "--destripe": {"metavar": "x|y", "help": "remove stripes that run along this axis of a tile"},
     "--marker": {"metavar": "NAME", "help": "what to call the stain in tables (default: plaque)"},
     "--atlas": {"metavar": "NAME|DIR", "help": "a BrainGlobe atlas name, or an atlas folder"},
     "--reference": {"type": Path, "metavar": "PATH", "help": "autofluorescence to register with"},

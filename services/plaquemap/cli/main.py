@@ -12,6 +12,7 @@ from plaquemap.cli.arguments import build_parser
 from plaquemap.core.errors import InputError
 
 USER_MISTAKE, INTERRUPTED = 2, 130
+_RESUMING = "run", "stitch", "train"
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -29,7 +30,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(f"plaquemap: {error}", file=sys.stderr)
         return USER_MISTAKE
     except KeyboardInterrupt:
-        resume = " Give the same command again to go on." if function in ("run", "train") else ""
+        resume = " Give the same command again to go on." if function in _RESUMING else ""
         print(f"\nplaquemap: stopped.{resume}", file=sys.stderr)
         return INTERRUPTED
     if result is not None:

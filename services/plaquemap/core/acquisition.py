@@ -67,6 +67,11 @@ class Acquisition(BaseModel):
         return self.channels == RGB
 
     @property
+    def fill(self) -> int:
+        """What stands where no tile lies. A colour camera sees bare glass as white."""
+        return 255 if self.rgb and self.dtype == "uint8" else 0
+
+    @property
     def matching_order(self) -> list[int]:
         """The channels on which to try a seam. A camera's green has most of the detail."""
         return [1] if self.rgb else list(range(len(self.channels)))

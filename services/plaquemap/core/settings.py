@@ -31,6 +31,12 @@ def _three(values: Any) -> Any:
     return values
 
 
+def _fraction_of_a_tile(overlap: float) -> float:
+    if not 0 < overlap <= 0.6:
+        raise ValueError("give a fraction above 0 and up to 0.6, such as 0.1 for 10%")
+    return overlap
+
+
 _Count = Annotated[int, Field(gt=0)]
 VoxelSize = Annotated[tuple[Length, Length, Length], BeforeValidator(_three)]
 BlockSize = Annotated[tuple[_Count, _Count, _Count], BeforeValidator(_three)]
@@ -79,6 +85,8 @@ class Settings(SeriesKeys):
     precision: Annotated[Literal["fastest", "fp32"], BeforeValidator(lower)] = "fastest"
     tissue: Annotated[Literal["find", "all"], BeforeValidator(lower)] = "find"
     """`all` takes every voxel as tissue, for a crop whose dim parts look like its surround."""
+    overlap: Annotated[float, AfterValidator(_fraction_of_a_tile)] | None = None
+    destripe: Annotated[Literal["x", "y"], BeforeValidator(lower)] | None = None
     workers: _Count | None = None
     """None is as many as cores and memory allow."""
     block_size: BlockSize | None = None

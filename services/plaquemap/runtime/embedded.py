@@ -2,12 +2,11 @@
 
 from collections import deque
 from collections.abc import Sequence
-from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, wait
+from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
 from contextlib import ExitStack
 
 from tqdm import tqdm
 
-from plaquemap.core.errors import InputError
 from plaquemap.core.messages import BaseTask
 from plaquemap.runtime.pool import worker_pool
 from plaquemap.runtime.steps import Ledger, Step, receipt_key
@@ -22,15 +21,9 @@ def run_steps(steps: Sequence[Step], store: Store, workers: int, progress: bool)
     ledger = Ledger(store)
     shared = (phase.tasks for step in steps for phase in step.phases if len(phase.tasks) > 1)
     stages = {stage_of(tasks.template.action) for tasks in shared}
-    try:
-        with worker_pool(workers, sorted(stages)) as pool, ExitStack() as bars:
-            cursors = [_Cursor(step, ledger, bars, progress) for step in steps]
-            _drive(cursors, pool, store, workers)
-    except BrokenExecutor as error:
-        raise InputError(
-            "A worker was killed, most likely for want of memory. Give the same command again "
-            "with fewer --workers; finished work is kept."
-        ) from error
+    with worker_pool(workers, sorted(stages)) as pool, ExitStack() as bars:
+        cursors = [_Cursor(step, ledger, bars, progress) for step in steps]
+        _drive(cursors, pool, store, workers)
 
 
 class _Cursor:

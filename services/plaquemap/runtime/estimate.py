@@ -36,6 +36,10 @@ def worker_count(job: Job) -> int:
         job.sample.markers
     )
     useful = math.ceil(voxels / _VOXELS_WORTH_A_WORKER) + bool(job.settings.atlas)
+    return most_workers(useful)
+
+
+def most_workers(useful: int) -> int:
     room = int(psutil.virtual_memory().available // _WORKER_BYTES)
     if min(useful, room) <= 1:
         return 1

@@ -5,12 +5,13 @@ import signal
 import threading
 import time
 from collections.abc import Iterator, Sequence
-from concurrent.futures import Executor, Future
+from concurrent.futures import BrokenExecutor, Executor, Future
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from threadpoolctl import threadpool_limits
 
+from plaquemap.core.errors import InputError
 from plaquemap.runtime.memory import reuse_memory
 from plaquemap.runtime.worker import import_stage
 
@@ -31,7 +32,13 @@ def worker_pool(workers: int, stages: Sequence[str]) -> Iterator[Executor]:
             yield _ThisProcess()
         return
     with child_processes(workers, stages) as pool:
-        yield pool
+        try:
+            yield pool
+        except BrokenExecutor as error:
+            raise InputError(
+                "A worker was killed, most likely for want of memory. Give the same command again "
+                "with fewer --workers; finished work is kept."
+            ) from error
 
 
 @contextmanager

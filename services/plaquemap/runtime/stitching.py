@@ -147,7 +147,6 @@ def _mosaic(work: _Work, channel: int) -> Mosaic:
         _solution(work).positions,
         shading.get("flat_field"),
         job.destripe,
-        padded=job.acquisition.padded,
         fill=job.acquisition.fill,
     )
 

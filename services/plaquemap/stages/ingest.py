@@ -7,7 +7,7 @@ import numpy as np
 from plaquemap.core.geometry import Box, Grid, triple
 from plaquemap.core.messages import Task
 from plaquemap.core.resampling import coarsen, read_resampled, stream_resampled
-from plaquemap.core.sharding import cut_shards, to_dtype
+from plaquemap.core.sharding import cut_shards
 from plaquemap.formats import layout
 from plaquemap.formats.images.channels import confirm_unchanged, open_channel
 from plaquemap.formats.pyramid import Pyramid, create_image, list_labels
@@ -29,10 +29,7 @@ def copy_box(task: Task, store: Store) -> None:
     factors = _survey_factors(task)
     survey = {name: np.empty(box.coarsened(n).shape, np.float32) for name, n in factors.items()}
     for shard, voxels in _shards(task, store):
-        levels = [voxels]
-        for _ in range(1, layout.BOX_LEVELS):
-            levels.append(coarsen(levels[-1], 2))
-        pyramid.write(shard, [to_dtype(level, voxels.dtype) for level in levels])
+        levels = pyramid.write_averaged(shard, voxels)
         if factors:
             patches = measure_patches(voxels)
             nearest = min(job.overview_factor.bit_length(), len(levels)) - 1
@@ -44,7 +41,7 @@ def copy_box(task: Task, store: Store) -> None:
 
 def finish(task: Task, store: Store) -> None:
     confirm_unchanged(task.job.sample.markers[task.marker])
-    _pyramid(task, store).finish(_grid(task), lambda data: to_dtype(coarsen(data, 2), data.dtype))
+    _pyramid(task, store).finish_averaged(_grid(task))
     _gather(task, store, _grid(task), _survey_factors(task))
 
 

@@ -63,8 +63,6 @@ def find_tiles(
     """
     from plaquemap.formats.tiles.placing import stage_positions  # Imports OpenCV.
 
-    if overlap is not None and not 0 < overlap <= 0.6:
-        raise InputError(f"--overlap is {overlap:g}. Give a fraction up to 0.6: 10% is 0.1.")
     listing = list_tiles(place, overlap)
     found = inspect_tiles(listing)
     unplaced = Acquisition(
