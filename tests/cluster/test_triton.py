@@ -17,11 +17,13 @@ from tritonclient.grpc import InferenceServerClient, model_config_pb2
 import plaquemap
 from plaquemap.cli.main import main
 from plaquemap.core.errors import InputError, OutageError
-from plaquemap.formats.model_folder import DEFAULT_MODEL, load_model
+from plaquemap.formats.model_folder import DEFAULT_MODEL, load_model, load_stain_model
 from plaquemap.segmentation.normalisation import CELL, encode, fold
 from plaquemap.segmentation.runtimes import start_onnxruntime, start_openvino
+from plaquemap.segmentation.stains.segmenter import score_image, start_segmenter
+from plaquemap.simulate.tau import stain
 from plaquemap.triton import client, memory
-from plaquemap.triton.client import triton_runtime
+from plaquemap.triton.client import triton_runtime, triton_segmenter
 from plaquemap.triton.repository import Repository, served_name
 from stack.process import wait_until
 from stack.triton import Triton
@@ -125,7 +127,7 @@ def test_filling_the_last_batch_as_for_a_gpu_changes_no_result(triton):
 def test_a_killed_clients_memory_is_freed_by_the_next(triton):
     script = f"""
 import itertools, os, numpy
-from plaquemap.triton.client import triton_runtime
+from plaquemap.triton.client import triton_runtime, triton_segmenter
 with triton_runtime({triton.address!r}, {MODEL.sha256!r}, {TILE}, False) as runtime:
     for _ in runtime.mark(itertools.repeat(numpy.zeros({TILE}, "u1"))):
         os.kill(os.getpid(), 9)
@@ -271,3 +273,14 @@ def test_a_mistake_is_named_and_nothing_is_written(words, message, tmp_path, mon
     assert main(["triton-models", *words.split()]) == 2
     assert message in capsys.readouterr().err
     assert list(tmp_path.iterdir()) == [tmp_path / "file"]
+
+
+def test_triton_scores_sections_as_the_embedded_runtime_does(triton):
+    model, rng = load_stain_model("default"), np.random.default_rng(0)
+    image = np.tile(stain(np.full((150, 1000, 3), 210), 1.22, rng)[0], (7, 1, 1))
+    expected = score_image(image, model.card, start_segmenter(model))
+    assert 0.001 < (expected > 127).mean() < 0.5
+    plaquemap.triton_models("default-sections", out=triton.repository, backend="python")
+    with triton_segmenter(triton.address, model, False) as segmenter:
+        assert segmenter.name.startswith("Triton, OpenVINO")
+        assert np.array_equal(score_image(image, model.card, segmenter), expected)

@@ -14,8 +14,8 @@ from plaquemap.cluster.logs import log_as_json
 from plaquemap.cluster.models_in_use import ModelsInUse
 from plaquemap.core.errors import InputError, OutageError, ending_on_outage
 from plaquemap.core.places import parse_place
-from plaquemap.formats.model_folder import load_model
-from plaquemap.triton.repository import Backend, Repository
+from plaquemap.formats.model_folder import load_any_model
+from plaquemap.triton.repository import UNSERVED, Backend, Repository
 
 _log = logging.getLogger(__name__)
 _POLL_S = 3
@@ -40,6 +40,7 @@ def triton_models(
 ) -> TritonModels:
     """Add models, each as `run` takes it, to the repository `out`.
 
+    The shipped model for sections is named default-sections here.
     `backend` is onnxruntime for NVIDIA's image, or python for a CPU server with OpenVINO.
     `instances` is how many requests one model works on at once, on each GPU if there are any.
     With `follow` it never returns, and keeps in the repository just `models` and those
@@ -54,10 +55,10 @@ def triton_models(
         raise InputError("The repository must be a folder on a disk. Give another --out.")
     in_use = ModelsInUse(read_config()) if follow else None
     with ending_on_outage():
-        given = list(map(load_model, [models] if isinstance(models, str | Path) else models))
-    if any(model.card.method == "chen2023" for model in given):
+        given = list(map(load_any_model, [models] if isinstance(models, str | Path) else models))
+    if unserved := [model.card.method for model in given if model.card.method in UNSERVED]:
         raise InputError(
-            "Triton does not serve chen2023 models: the detect service runs them itself. "
+            f"Triton does not serve {unserved[0]} models: the detect service runs them itself. "
             "Leave that model out."
         )
     repository = Repository(folder.expanduser(), backend, instances)

@@ -6,7 +6,8 @@ from plaquemap.cluster.config import Config
 from plaquemap.cluster.registry import Registry
 from plaquemap.core.errors import InputError
 from plaquemap.core.model import Model
-from plaquemap.formats.model_folder import load_model
+from plaquemap.core.stain_model import StainModel
+from plaquemap.formats.model_folder import load_any_model
 
 
 class ModelsInUse:
@@ -14,16 +15,18 @@ class ModelsInUse:
 
     def __init__(self, config: Config) -> None:
         self._registry = Registry(config)
-        self._of_run: dict[str, Model] = {}
+        self._of_run: dict[str, Model | StainModel] = {}
 
-    def now(self) -> list[Model]:
+    def now(self) -> list[Model | StainModel]:
         """Without those that cannot be read: ingest tells their samples why."""
-        of_run: dict[str, Model] = {}
-        distinct: dict[Model, Model] = {}
+        of_run: dict[str, Model | StainModel] = {}
+        distinct: dict[Model | StainModel, Model | StainModel] = {}
         for entry in self._registry.entries().values():
             if entry.state == "running" and entry.settings:
                 with suppress(InputError):
-                    model = self._of_run.get(entry.run) or load_model(entry.settings.model)
+                    model = self._of_run.get(entry.run) or load_any_model(
+                        entry.settings.model, sections=bool(entry.settings.slides)
+                    )
                     of_run[entry.run] = distinct.setdefault(model, model)
         self._of_run = of_run
         return list(distinct)

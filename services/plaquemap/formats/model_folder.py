@@ -27,9 +27,11 @@ def model_files(folder: InputPath) -> list[InputPath]:
 
 
 def model_folder(name_or_path: str | Path, sections: bool = False) -> InputPath:
-    if name_or_path == "default":
-        return DEFAULT_STAIN_MODEL if sections else DEFAULT_MODEL
-    return reach(name_or_path)
+    shipped = {
+        "default": DEFAULT_STAIN_MODEL if sections else DEFAULT_MODEL,
+        "default-sections": DEFAULT_STAIN_MODEL,
+    }
+    return shipped[name_or_path] if name_or_path in shipped else reach(name_or_path)
 
 
 def load_model(name_or_path: str | Path, sha256: str | None = None) -> Model:

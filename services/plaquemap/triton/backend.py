@@ -12,7 +12,7 @@ import numpy as np
 import triton_python_backend_utils as triton
 
 from plaquemap.core.errors import InputError
-from plaquemap.segmentation.runtimes import start_runtime
+from plaquemap.segmentation.runtimes import Marks, Runtime, Scores, start_runtime
 
 _SHAPES_KEPT = 8
 
@@ -30,20 +30,27 @@ class TritonPythonModel:
         return [self._answer(request) for request in requests]
 
     def _answer(self, request: Any) -> Any:
-        tiles = triton.get_input_tensor_by_name(request, "cells").as_numpy()
+        (tensor,) = request.inputs()
+        tiles = tensor.as_numpy()
+        result, gather = (Scores, _scores) if tensor.name() == "pixels" else (Marks, _marks)
         try:
-            runtime = self._runtime(tiles.shape[1:])
+            runtime = self._runtime(tiles.shape[1:], result=result)
         except InputError as error:
             refusal = triton.TritonError(str(error), triton.TritonError.UNSUPPORTED)
             return triton.InferenceResponse(error=refusal)
-        cells = np.prod(tiles.shape[1:4])
-        index, logits = [np.empty(0, np.int64)], [np.empty((0, 128), np.float32)]
-        for n, marks in enumerate(runtime.mark(tiles)):
-            index.append(marks.index + n * cells)
-            logits.append(marks.logits.copy())
-        outputs = {
-            "index": np.concatenate(index),
-            "logits": np.concatenate(logits),
-            "runtime": np.array([runtime.name], object),
-        }
+        outputs = gather(runtime, tiles) | {"runtime": np.array([runtime.name], object)}
         return triton.InferenceResponse([triton.Tensor(*output) for output in outputs.items()])
+
+
+def _marks(runtime: Runtime[Marks], tiles: np.ndarray) -> dict[str, np.ndarray]:
+    cells = np.prod(tiles.shape[1:4])
+    index, logits = [np.empty(0, np.int64)], [np.empty((0, 128), np.float32)]
+    for n, marks in enumerate(runtime.mark(tiles)):
+        index.append(marks.index + n * cells)
+        logits.append(marks.logits.copy())
+    return {"index": np.concatenate(index), "logits": np.concatenate(logits)}
+
+
+def _scores(runtime: Runtime[Scores], tiles: np.ndarray) -> dict[str, np.ndarray]:
+    scores = [result.scores.copy() for result in runtime.mark(tiles)]
+    return {"scores": np.concatenate(scores)} if scores else {}

@@ -17,7 +17,9 @@ from tritonclient.grpc import (
 )
 
 from plaquemap.core.errors import InputError, OutageError
+from plaquemap.core.stain_model import StainModel
 from plaquemap.segmentation.runtimes import Marks, Runtime
+from plaquemap.segmentation.stains.segmenter import Segmenter
 from plaquemap.triton.memory import tile_buffer
 from plaquemap.triton.repository import served_name
 
@@ -37,17 +39,34 @@ def triton_runtime(
     Nothing outlives the `with` block, so a restart of Triton leaves nothing to repair, and its
     replicas share the work. A new sample's model has `patience_s` to be loaded.
     """
-    name = served_name(sha256, exact)
+    with _served(address, served_name(sha256, exact), tile, patience_s) as model:
+        yield Runtime(model.describe(exact), model.mark)
+
+
+@contextmanager
+def triton_segmenter(
+    address: str, model: StainModel, exact: bool, patience_s: float = 60
+) -> Iterator[Segmenter]:
+    """As `triton_runtime`, for a network that segments sections."""
+    window = model.card.window, model.card.window, 3
+    with _served(address, served_name(model.sha256, exact), window, patience_s) as served:
+        yield Segmenter(served.describe(exact), served.score)
+
+
+@contextmanager
+def _served(
+    address: str, name: str, tile: tuple[int, ...], patience_s: float
+) -> Iterator["_Model"]:
     with InferenceServerClient(address) as client, _plain_errors(address):
         _await_model(client, name, patience_s)
-        model = _Model(client, name, tile)
-        yield Runtime(model.describe(exact), model.mark)
+        yield _Model(client, name, tile)
 
 
 class _Model:
     def __init__(self, client: InferenceServerClient, name: str, tile: tuple[int, ...]) -> None:
         self._client, self._name, self._tile = client, name, tile
         config = client.get_model_config(name, client_timeout=_ANSWER_S).config
+        self._input = config.input[0].name
         self._in_python = config.backend == "python"
         self._batch = min(max(_REQUEST_BYTES // math.prod(tile), 1), _MOST_TILES)
 
@@ -59,6 +78,15 @@ class _Model:
         return f"Triton, {answer.as_numpy('runtime')[0].decode()}"
 
     def mark(self, tiles: Iterable[np.ndarray]) -> Iterator[Marks]:
+        for answer, count in self._answers(tiles):
+            yield from split(answer.as_numpy("index"), answer.as_numpy("logits"), self._tile, count)
+
+    def score(self, windows: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
+        for answer, count in self._answers(windows):
+            yield from answer.as_numpy("scores")[:count]
+
+    def _answers(self, tiles: Iterable[np.ndarray]) -> Iterator[tuple[InferResult, int]]:
+        """Each batch's answer, and how many of its tiles were asked for."""
         remaining = iter(tiles)
         pending: deque[tuple[Future[InferResult], int]] = deque()
         with tile_buffer(self._client, (IN_FLIGHT, self._batch, *self._tile)) as (slots, region):
@@ -72,12 +100,13 @@ class _Model:
                 batch = slot[:count] if self._in_python else slot
                 pending.append((self._send(batch, region, place * slot.nbytes), count))
                 if len(pending) == IN_FLIGHT:
-                    yield from self._receive(*pending.popleft())
-            while pending:
-                yield from self._receive(*pending.popleft())
+                    answer, asked = pending.popleft()
+                    yield answer.result(), asked
+            for answer, asked in pending:
+                yield answer.result(), asked
 
     def _send(self, batch: np.ndarray, region: str | None, offset: int) -> Future[InferResult]:
-        cells, answer = InferInput("cells", batch.shape, "UINT8"), Future[InferResult]()
+        cells, answer = InferInput(self._input, batch.shape, "UINT8"), Future[InferResult]()
         if region:
             cells.set_shared_memory(region, batch.nbytes, offset)
         else:
@@ -88,10 +117,6 @@ class _Model:
 
         self._client.async_infer(self._name, [cells], settle, client_timeout=_INFERENCE_S)
         return answer
-
-    def _receive(self, answer: Future[InferResult], count: int) -> Iterator[Marks]:
-        index, logits = (answer.result().as_numpy(output) for output in ("index", "logits"))
-        return split(index, logits, self._tile, count)
 
 
 def split(

@@ -11,17 +11,26 @@ from typing import Literal
 from plaquemap.core.errors import InputError
 from plaquemap.core.files import PARTIAL_PREFIX
 from plaquemap.core.model import Model
+from plaquemap.core.stain_model import StainModel
 
 Backend = Literal["onnxruntime", "python"]
+UNSERVED = "chen2023", "forest"
+"""Methods that the detect service runs itself."""
 _OURS = re.compile(r"plaquemap-[0-9a-f]{16}-(fastest|fp32)")
 
 # Outputs have a row for each marked cell, not for each tile, so Triton cannot batch: clients do.
 _CONFIG = """\
 backend: "{backend}"
 max_batch_size: 0
+"""
+_OF_VOLUMES = """\
 input {{ name: "cells" data_type: TYPE_UINT8 dims: [-1, -1, -1, -1, 64] }}
 output {{ name: "index" data_type: TYPE_INT64 dims: [-1] }}
 output {{ name: "logits" data_type: TYPE_FP32 dims: [-1, 128] }}
+"""
+_OF_SECTIONS = """\
+input {{ name: "pixels" data_type: TYPE_UINT8 dims: [-1, {card.window}, {card.window}, 3] }}
+output {{ name: "scores" data_type: TYPE_UINT8 dims: [-1, {card.core}, {card.core}] }}
 """
 _OF_BACKEND = {
     "python": """\
@@ -51,15 +60,12 @@ class Repository:
     backend: Backend
     instances: int
 
-    def add(self, models: Iterable[Model]) -> list[str]:
-        """Returns their names. Each model has one for each precision.
-
-        A chen2023 model is passed over, as the detect service runs that itself.
-        """
+    def add(self, models: Iterable[Model | StainModel]) -> list[str]:
+        """Returns their names. Each model has one for each precision, unless it is UNSERVED."""
         wanted = {
             served_name(model.sha256, exact): self._files(model, exact)
             for model in models
-            if model.card.method != "chen2023"
+            if model.card.method not in UNSERVED
             for exact in (False, True)
         }
         try:
@@ -77,9 +83,14 @@ class Repository:
             if _OURS.fullmatch(folder.name) and folder.name not in names:
                 shutil.rmtree(folder)
 
-    def _files(self, model: Model, exact: bool) -> dict[str, bytes]:
-        config = (_CONFIG + _OF_BACKEND[self.backend]).format(
-            backend=self.backend, instances=self.instances, exact=exact, tf32=not exact
+    def _files(self, model: Model | StainModel, exact: bool) -> dict[str, bytes]:
+        tensors = _OF_SECTIONS if isinstance(model, StainModel) else _OF_VOLUMES
+        config = (_CONFIG + tensors + _OF_BACKEND[self.backend]).format(
+            backend=self.backend,
+            instances=self.instances,
+            exact=exact,
+            tf32=not exact,
+            card=model.card,
         )
         files = {"config.pbtxt": config.encode(), "1/model.onnx": model.network}
         if self.backend == "python":

@@ -1,6 +1,7 @@
 """Setting images aside, and choosing a model's threshold on them."""
 
 import functools
+import itertools
 import operator
 from collections.abc import Iterable, Sequence
 
@@ -79,5 +80,5 @@ def _bands(section: LabelledSection) -> Sections:
             f"Only {section.name} shows deposit, and too little to set some aside for "
             "validation. Label more."
         )
-    parts = [(slice(a, b), slice(None)) for a, b in zip(edges, edges[1:], strict=False)]
+    parts = [(slice(a, b), slice(None)) for a, b in itertools.pairwise(edges)]
     return [section.part(*(part[::-1] if axis else part)) for part in parts]
