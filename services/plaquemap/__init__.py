@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from plaquemap.api.compare import compare
     from plaquemap.api.demo import demo
     from plaquemap.api.evaluate import evaluate
+    from plaquemap.api.export import export
     from plaquemap.api.pick import pick
     from plaquemap.api.register import register
     from plaquemap.api.retry import retry
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
     from plaquemap.api.train import train
     from plaquemap.api.transform import transform
     from plaquemap.api.triton_models import triton_models
+    from plaquemap.api.view import view
 
 __all__ = [
     "InputError",
@@ -36,6 +38,7 @@ __all__ = [
     "compare",
     "demo",
     "evaluate",
+    "export",
     "import_atlas",
     "pick",
     "register",
@@ -49,6 +52,7 @@ __all__ = [
     "train",
     "transform",
     "triton_models",
+    "view",
 ]
 
 

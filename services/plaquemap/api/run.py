@@ -14,7 +14,7 @@ from plaquemap.runtime.job import define_job
 from plaquemap.runtime.planner import plan
 from plaquemap.runtime.record import write_record
 from plaquemap.runtime.steps import Ledger
-from plaquemap.store import open_store
+from plaquemap.store.inputs import reach
 from plaquemap.store.outputs import refuse_inputs_inside
 from plaquemap.store.ownership import claim
 
@@ -29,18 +29,16 @@ class RunResult:
     """The content of run.json."""
 
     def objects(self) -> "pd.DataFrame":
-        import pandas as pd
+        from plaquemap.formats.result_tables import read_objects
 
-        with open_store(self.out).reading("objects.parquet") as path:
-            return pd.read_parquet(path)
+        return read_objects(reach(self.out))
 
     def regions(self) -> "pd.DataFrame":
-        import pandas as pd
+        from plaquemap.formats.result_tables import read_regions
 
         if not self.record["settings"]["atlas"]:
             raise InputError(f"{self.out} has no regions, because it was run without an atlas.")
-        with open_store(self.out).reading("regions.csv") as path:
-            return pd.read_csv(path, keep_default_na=False, na_values=[""])  # NA is an acronym.
+        return read_regions(reach(self.out))
 
     def summary(self) -> str:
         notes = (f"Note: {note}" for note in self.record["notes"])

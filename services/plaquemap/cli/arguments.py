@@ -6,7 +6,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any, NoReturn
 
-from plaquemap.cli import comparing, labelling, simulation
+from plaquemap.cli import comparing, labelling, simulation, viewing
 from plaquemap.cli.flags import (
     FLAGS,
     INPUT,
@@ -43,6 +43,7 @@ def build_parser() -> argparse.ArgumentParser:
         add(commands)
     labelling.add_commands(commands)
     comparing.add_commands(commands)
+    viewing.add_commands(commands)
     simulation.add_commands(commands)
     _cluster(commands)
     _triton_models(commands)

@@ -6,9 +6,8 @@ import pandas as pd
 
 from plaquemap.core.atlas import Atlas
 from plaquemap.core.errors import InputError
+from plaquemap.formats import result_tables
 from plaquemap.formats.atlases import load_atlas
-from plaquemap.formats.images.reader import naming_damage
-from plaquemap.store.inputs import open_binary
 from plaquemap.study.maps import objects_table
 from plaquemap.study.specimens import Specimen, refuse_unlike
 
@@ -49,17 +48,11 @@ def atlas_of(specimen: Specimen) -> Atlas:
 
 
 def read_regions(specimen: Specimen) -> pd.DataFrame:
-    path = specimen.path / "regions.csv"
-    text = dict.fromkeys(("marker", "acronym", "name"), str)
-    with naming_damage(path), open_binary(path, in_order=True) as file:
-        table = pd.read_csv(file, keep_default_na=False, na_values=[""], dtype=text)
-        return table[table["marker"] == specimen.marker].reset_index(drop=True)
+    return result_tables.read_regions(specimen.path, specimen.marker)
 
 
 def read_objects(specimen: Specimen) -> pd.DataFrame:
-    path, own = specimen.path / "objects.parquet", [("marker", "==", specimen.marker)]
-    with naming_damage(path), open_binary(path, in_order=True) as file:
-        table = pd.read_parquet(file, columns=[*_PLACE, "volume_um3"], filters=own)
+    table = result_tables.read_objects(specimen.path, specimen.marker, [*_PLACE, "volume_um3"])
     return objects_table(table[_PLACE].to_numpy(), table["volume_um3"].to_numpy())
 
 
