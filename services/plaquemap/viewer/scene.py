@@ -16,9 +16,10 @@ _COLOURS = ("white", "magenta", "green", "cyan")
 _GREY = """#uicontrol invlerp brightness(range=[{low:g}, {high:g}])
 #uicontrol vec3 colour color(default="{colour}")
 void main() {{ emitRGB(colour * brightness()); }}"""
-_RGB = """void main() { emitRGB(vec3(
-  toNormalized(getDataValue(0)), toNormalized(getDataValue(1)), toNormalized(getDataValue(2)))); }"""
-_DOTS = "void main() { setColor(defaultColor()); setPointMarkerSize(3.0); setPointMarkerBorderWidth(0.0); }"  # noqa: E501
+_RGB = """void main() { emitRGB(vec3(toNormalized(getDataValue(0)),
+  toNormalized(getDataValue(1)), toNormalized(getDataValue(2)))); }"""
+_DOTS = """void main() {
+  setColor(defaultColor()); setPointMarkerSize(3.0); setPointMarkerBorderWidth(0.0); }"""
 
 
 @dataclass(frozen=True)
