@@ -14,13 +14,14 @@ _READERS = "beautifulsoup4 defusedxml imagecodecs natsort nibabel scipy tensorst
 _VENDOR_READERS = "aicspylibczi h5py hdf5plugin nd2"
 _PACKAGES = {
     "coordinator": "",
-    "ingest": f"{_READERS} {_VENDOR_READERS} numba openpyxl pandas pyyaml",
-    "preprocess": "numba scipy",
-    "detect": "numba openvino scipy tensorstore tritonclient",
-    "postprocess": "numba scipy tensorstore",
+    "ingest": f"{_READERS} {_VENDOR_READERS} numba opencv-python-headless openpyxl pandas "
+    "pillow pyyaml",
+    "preprocess": f"{_READERS} numba opencv-python-headless pillow",
+    "detect": f"{_READERS} numba opencv-python-headless openvino pillow tritonclient",
+    "postprocess": "numba opencv-python-headless scipy tensorstore",
     "register": f"{_READERS} itk-elastix pillow simpleitk",
     "stats": f"{_READERS} connected-components-3d edt jinja2 matplotlib numba openpyxl pandas "
-    "pillow pyarrow pyyaml tqdm",
+    "opencv-python-headless pillow pyarrow pyyaml tqdm",
 }
 
 

@@ -20,7 +20,8 @@ SETTINGS = (
     "--voxel-size 5 2 2 --orientation PSL --atlas a --reference r --hemisphere left --model m "
     "--workers 2 --block-size 64 128 128 --channel 1 --marker tau --reference-channel 0 "
     "--reference-voxel-size 10 10 10 --exclude-regions cc VS --full-resolution "
-    "--precision fp32 --tissue all --planes 9 --reference-planes 4"
+    "--precision fp32 --tissue all --planes 9 --reference-planes 4 --overlap 0.1 --destripe x "
+    "--spacing 60 --thickness 20 --lost 3 4 --anchoring a --normalise none --reference-batch b"
 )
 
 
@@ -32,7 +33,7 @@ def parse(line):
 def test_flags_and_yaml_keys_are_one_model(command):
     flags = parse(f"{command} in --out out {SETTINGS}")
     given = {key: flags[key] for key in set(flags) - {"function", "input", "out", "progress"}}
-    assert set(given) == set(Settings.model_fields) - {"image", "markers"}
+    assert set(given) == set(Settings.model_fields) - {"image", "markers", "slides", "pixel_size"}
     settings = parse_settings(given | {"image": "in"})
     assert (settings.voxel_size, settings.orientation) == ((5, 2, 2), "psl")
 

@@ -1,4 +1,4 @@
-"""`plaquemap run`: from a 3D image to every plaque, and to the burden per region."""
+"""`plaquemap run`: from a 3D image or slides to every plaque, and to the burden per region."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any
 from plaquemap.core.errors import InputError, ending_on_outage
 from plaquemap.core.places import Place, PlaceLike, parse_place
 from plaquemap.formats import layout
-from plaquemap.formats.sample import describe_sample, load_settings
+from plaquemap.formats.sample import load_settings
 from plaquemap.runtime.embedded import run_steps
 from plaquemap.runtime.estimate import worker_count
-from plaquemap.runtime.job import define_job
 from plaquemap.runtime.planner import plan
 from plaquemap.runtime.record import write_record
+from plaquemap.runtime.settling import inputs_of, settle_job
 from plaquemap.runtime.steps import Ledger
 from plaquemap.store.inputs import reach
 from plaquemap.store.outputs import refuse_inputs_inside
@@ -36,7 +36,7 @@ class RunResult:
     def regions(self) -> "pd.DataFrame":
         from plaquemap.formats.result_tables import read_regions
 
-        if not self.record["settings"]["atlas"]:
+        if not reach(self.out / "regions.csv").is_file():
             raise InputError(f"{self.out} has no regions, because it was run without an atlas.")
         return read_regions(reach(self.out))
 
@@ -53,7 +53,7 @@ def run(
     progress: bool = False,
     **settings: Any,
 ) -> RunResult:
-    """Find and measure every deposit in an image, a folder of planes or a sample.yaml.
+    """Find and measure every deposit in an image, a folder of planes, slides or a sample.yaml.
 
     `input`, `out` and the paths among the settings may be s3://BUCKET/PATH.
     `settings` are the fields of `plaquemap.core.settings.Settings`, such as `voxel_size`,
@@ -63,9 +63,8 @@ def run(
     folder = parse_place(out)
     folder = folder.expanduser() if isinstance(folder, Path) else folder
     chosen = load_settings(input, **settings)
-    job = define_job(describe_sample(chosen), chosen)
-    channels = filter(None, [*job.sample.markers.values(), job.sample.reference])
-    refuse_inputs_inside(folder, *(channel.path for channel in channels))
+    job = settle_job(chosen)
+    refuse_inputs_inside(folder, *inputs_of(job))
     steps = plan(job)
     with claim(folder, "run") as store:
         ledger = Ledger(store)

@@ -19,6 +19,7 @@ from plaquemap.runtime.steps import Ledger, Step
 from plaquemap.runtime.worker import perform
 from plaquemap.store.base import Store
 from plaquemap.store.bucket import bytes_moved
+from plaquemap.triton.address import use_triton
 
 _LONGEST_ERROR = 2000
 
@@ -76,8 +77,6 @@ def attempt(
 def _start(config: Config, service: str) -> Registry:
     log_as_json(service)
     if service == "detect":
-        from plaquemap.stages.detect import use_triton  # Only its image has what this imports.
-
         use_triton(config.triton_url)
     return Registry(config)
 

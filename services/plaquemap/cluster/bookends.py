@@ -6,10 +6,9 @@ from plaquemap.cluster.registry import Entry, Registry
 from plaquemap.core.errors import InputChangedError, InputError
 from plaquemap.core.places import BucketPath
 from plaquemap.formats import layout
-from plaquemap.formats.sample import describe_sample
-from plaquemap.runtime.job import define_job
 from plaquemap.runtime.planner import plan
 from plaquemap.runtime.record import write_record
+from plaquemap.runtime.settling import settle_job
 from plaquemap.runtime.steps import Ledger
 from plaquemap.store.ownership import mark_key
 
@@ -21,7 +20,7 @@ def prepare(entry: Entry, registry: Registry, inbox: BucketPath) -> None:
     if read_order(out, entry.run):
         return
     try:
-        job = define_job(describe_sample(entry.settings), entry.settings)
+        job = settle_job(entry.settings)
     except InputError:
         _check_unchanged(entry, inbox)
         raise

@@ -20,7 +20,7 @@ _REGISTRATION_SECONDS = 30.0
 def voxels(task: BaseTask) -> int:
     """Of the raw image where that is read, and else of the working grid. No box means all."""
     if isinstance(task, SeriesTask):
-        return math.prod(task.box.shape) if task.box else _pixels(task.job)
+        return math.prod(task.box.shape) if task.box else task.job.pixels
     assert isinstance(task, Task)
     job = task.job
     covered, counted = job.grid, job.grid
@@ -42,10 +42,6 @@ def expected_seconds(task: BaseTask) -> float:
 def order_of_size(job: Job | SeriesJob) -> int:
     """Samples of one order differ by less than ten times in their voxels, raw and working."""
     if isinstance(job, SeriesJob):
-        return int(math.log10(2 * _pixels(job)))
+        return int(math.log10(2 * job.pixels))
     each = math.prod(job.sample.grid.shape) + math.prod(job.grid.shape)
     return int(math.log10(each * len(job.sample.markers)))
-
-
-def _pixels(job: SeriesJob) -> int:
-    return sum(math.prod(job.levels(slide).working.shape) for slide in job.series.all_slides)

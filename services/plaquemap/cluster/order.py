@@ -3,7 +3,7 @@
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from plaquemap.core.errors import InputError
-from plaquemap.core.messages import Job
+from plaquemap.core.messages import Job, SeriesJob
 from plaquemap.runtime.planner import plan
 from plaquemap.runtime.steps import Step
 from plaquemap.store.base import Store
@@ -16,7 +16,7 @@ class Order(BaseModel):
     model_config = ConfigDict(frozen=True)
 
     run: str
-    job: Job
+    job: Job | SeriesJob
     folders: list[str]
     """Of the steps, as the version that prepared the output planned them."""
 

@@ -110,12 +110,22 @@ class SeriesJob(BaseModel):
 
     series: Series
     settings: Settings
+    one_slide: bool
     pixel_um: float
     """The model works at this size."""
     tile_side: int
     model_sha256: str
     atlas_fingerprint: str | None = None
     notes: tuple[str, ...]
+
+    @property
+    def is_normalised(self) -> bool:
+        return self.settings.normalise != "none" and bool(self.series.probes)
+
+    @property
+    def pixels(self) -> int:
+        """Of all slides, on their working grids."""
+        return sum(math.prod(self.levels(s).working.shape) for s in self.series.all_slides)
 
     def levels(self, slide: Slide) -> SlideLevels:
         return SlideLevels.of(slide.grid, self.pixel_um, self.settings.full_resolution)

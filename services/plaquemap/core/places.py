@@ -2,11 +2,12 @@
 
 import os
 import re
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 from typing import Annotated, Any, NamedTuple, Self
 
-from pydantic import PlainSerializer, PlainValidator, WithJsonSchema
+from pydantic import BaseModel, PlainSerializer, PlainValidator, WithJsonSchema
 
 from plaquemap.core.errors import InputError
 
@@ -117,3 +118,27 @@ PlaceField = Annotated[
     WithJsonSchema({"type": "string", "description": "A path, or s3://BUCKET/KEY"}),
 ]
 """A `Place` in a pydantic model, which is text in JSON."""
+
+
+def places_in(value: Any) -> Iterator[Place]:
+    """Every place in a model, a tuple or a dict, at any depth."""
+    if isinstance(value, Path | BucketPath):
+        yield value
+    elif isinstance(value, BaseModel | dict):
+        yield from places_in(tuple(dict(value).values()))
+    elif isinstance(value, tuple):
+        for part in value:
+            yield from places_in(part)
+
+
+def with_places_moved(value: Any, move: Callable[[Place], Place]) -> Any:
+    """A copy of such a value."""
+    if isinstance(value, Path | BucketPath):
+        return move(value)
+    if isinstance(value, BaseModel):
+        return value.model_copy(update=with_places_moved(dict(value), move))
+    if isinstance(value, dict):
+        return {key: with_places_moved(part, move) for key, part in value.items()}
+    if isinstance(value, tuple):
+        return tuple(with_places_moved(part, move) for part in value)
+    return value

@@ -67,6 +67,11 @@ class Series(BaseModel):
     def all_slides(self) -> tuple[Slide, ...]:
         return self.slides + self.controls
 
+    @property
+    def probes(self) -> list[Slide]:
+        """Those that show how strongly their batch is stained."""
+        return [*self.controls, *(slide for slide in self.slides if slide.normalisation_region)]
+
     def fingerprint_of(self, place: Place | None) -> str | None:
         return self.fingerprints[str(place)] if place else None
 

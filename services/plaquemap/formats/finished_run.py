@@ -7,6 +7,7 @@ from pydantic import BaseModel, ValidationError
 from plaquemap.core.errors import InputError
 from plaquemap.core.geometry import Grid
 from plaquemap.core.sample import Sample
+from plaquemap.core.series import Series
 from plaquemap.formats import layout
 from plaquemap.formats.text import read_text
 from plaquemap.store.inputs import InputPath
@@ -23,7 +24,7 @@ def is_run(folder: InputPath) -> bool:
 class FinishedRun(BaseModel):
     format_version: int
     settings: dict[str, Any]
-    inputs: Sample
+    inputs: Sample | Series
     working_grid: Grid
     model_sha256: str
 

@@ -20,11 +20,11 @@ from plaquemap.store.endpoint import raise_if_outage
 
 _CHUNK, _FLAT_CHUNK = (32, 64, 64), (1, 256, 256)
 _BYTES = {"name": "bytes", "configuration": {"endian": "little"}}
-_FOR_NOISE = {
+FOR_NOISE = {
     "name": "blosc",
     "configuration": {"cname": "lz4", "clevel": 1, "shuffle": "bitshuffle"},
 }
-_FOR_RUNS = {"name": "zstd", "configuration": {"level": 1}}
+FOR_RUNS = {"name": "zstd", "configuration": {"level": 1}}
 # Parallel work is the runner's business.
 _CONTEXT = {"data_copy_concurrency": {"limit": 1}, "file_io_concurrency": {"limit": 2}}
 
@@ -37,12 +37,12 @@ class Pyramid:
         self._levels: dict[int, Any] = {}
 
     def read(self, box: Box, level: int = 0) -> np.ndarray:
-        with _plain_errors(self._prefix):
+        with plain_errors(self._prefix):
             return self._level(level)[box.slices].read().result()
 
     def write(self, box: Box, levels: Sequence[np.ndarray]) -> None:
         """Write one shard of each of the first `BOX_LEVELS` levels. `box` is on level 0."""
-        with _plain_errors(self._prefix):
+        with plain_errors(self._prefix):
             writes = [
                 self._level(level)[box.coarsened(2**level).slices].write(
                     data, can_reference_source_data_indefinitely=True
@@ -69,12 +69,12 @@ class Pyramid:
             finer = Box.of(grid.coarsened(2 ** (level - 1)).shape)
             for box in finer.split(triple(2 * n for n in _shard(SHARD, level))):
                 halved = halve(self.read(box, level - 1))
-                with _plain_errors(self._prefix):
+                with plain_errors(self._prefix):
                     self._level(level)[box.coarsened(2).slices].write(halved).result()
 
     def _level(self, level: int) -> Any:
         if level not in self._levels:
-            array = _open(self._store, f"{self._prefix}/{level}")
+            array = open_array(self._store, f"{self._prefix}/{level}")
             self._levels[level] = array if self._channel is None else array[self._channel]
         return self._levels[level]
 
@@ -87,8 +87,8 @@ def create_image(
     chunks = [(16, 64, 128), (16, 128, 128), (8, 128, 128)]
     if shard[0] == 1:
         chunks = [(1, 512, 512)] * BOX_LEVELS
-    _create_levels(store, prefix, grid, dtype, channels, shard, chunks, _FOR_NOISE)
-    _write_group(store, prefix, multiscales=[_multiscale(grid, channels, ", ".join(markers))])
+    _create_levels(store, prefix, grid, dtype, channels, shard, chunks, FOR_NOISE)
+    write_group(store, prefix, multiscales=[_multiscale(grid, channels, ", ".join(markers))])
 
 
 def create_labels(
@@ -96,14 +96,14 @@ def create_labels(
 ) -> None:
     """Empty labels whose shards are the blocks, so that each has one writer."""
     chunks = [triple(n // part for n in tile_shape) for part in (2, 2, 4)]
-    _create_levels(store, prefix, grid, "uint32", [], block_shape, chunks, _FOR_RUNS)
+    _create_levels(store, prefix, grid, "uint32", [], block_shape, chunks, FOR_RUNS)
     described = {"image-label": {"source": {"image": "../../"}}}
     name = prefix.rpartition("/")[2]
-    _write_group(store, prefix, multiscales=[_multiscale(grid, [], name)], **described)
+    write_group(store, prefix, multiscales=[_multiscale(grid, [], name)], **described)
 
 
 def list_labels(store: Store, prefix: str, names: Sequence[str]) -> None:
-    _write_group(store, prefix, labels=list(names))
+    write_group(store, prefix, labels=list(names))
 
 
 def _shard(first: Shape, level: int) -> Shape:
@@ -125,16 +125,23 @@ def _create_levels(
     one = [1] * len(channels)
     for level in range(level_count(grid)):
         chunk = chunks[level] if level < BOX_LEVELS else _CHUNK if shard[0] > 1 else _FLAT_CHUNK
-        sharding = {"chunk_shape": [*one, *chunk], "codecs": [_BYTES, compressor]}
-        shards = {"chunk_shape": [*one, *_shard(shard, level)]}
-        metadata = {
-            "shape": [*channels, *grid.coarsened(2**level).shape],
-            "data_type": dtype,
-            "dimension_names": ["c"] * len(channels) + ["z", "y", "x"],
-            "chunk_grid": {"name": "regular", "configuration": shards},
-            "codecs": [{"name": "sharding_indexed", "configuration": sharding}],
-        }
-        _open(store, f"{prefix}/{level}", metadata=metadata, create=True, open=True)
+        shape, shards = [*channels, *grid.coarsened(2**level).shape], [*one, *_shard(shard, level)]
+        metadata = sharded(shape, dtype, shards, [*one, *chunk], compressor)
+        metadata["dimension_names"] = ["c"] * len(channels) + ["z", "y", "x"]
+        open_array(store, f"{prefix}/{level}", metadata=metadata, create=True, open=True)
+
+
+def sharded(
+    shape: list[int], dtype: str, shard: list[int], chunk: list[int], compressor: dict[str, Any]
+) -> dict[str, Any]:
+    """The metadata of a Zarr array."""
+    sharding = {"chunk_shape": chunk, "codecs": [_BYTES, compressor]}
+    return {
+        "shape": shape,
+        "data_type": dtype,
+        "chunk_grid": {"name": "regular", "configuration": {"chunk_shape": shard}},
+        "codecs": [{"name": "sharding_indexed", "configuration": sharding}],
+    }
 
 
 def _multiscale(grid: Grid, channels: list[int], name: str) -> dict[str, Any]:
@@ -159,20 +166,20 @@ def _multiscale(grid: Grid, channels: list[int], name: str) -> dict[str, Any]:
     }
 
 
-def _write_group(store: Store, prefix: str, **ome: Any) -> None:
+def write_group(store: Store, prefix: str, **ome: Any) -> None:
     attributes = {"ome": {"version": "0.5", **ome}}
     group = {"zarr_format": 3, "node_type": "group", "attributes": attributes}
     store.write(f"{prefix}/zarr.json", json.dumps(group, indent=1).encode())
 
 
-def _open(store: Store, prefix: str, **options: Any) -> Any:
+def open_array(store: Store, prefix: str, **options: Any) -> Any:
     spec = {"driver": "zarr3", "kvstore": store.kvstore(prefix), "context": _CONTEXT, **options}
-    with _plain_errors(prefix):
+    with plain_errors(prefix):
         return tensorstore.open(spec).result()
 
 
 @contextmanager
-def _plain_errors(prefix: str) -> Iterator[None]:
+def plain_errors(prefix: str) -> Iterator[None]:
     """TensorStore reports a full disk and a damaged file alike as ValueError."""
     try:
         yield

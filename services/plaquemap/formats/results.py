@@ -1,7 +1,10 @@
 """Writing a run's tables and maps."""
 
+import itertools
+from collections.abc import Iterable
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -13,39 +16,58 @@ from plaquemap.formats.layout import load_key
 from plaquemap.store.base import Store
 
 _FORMULA_START = r"^(\s*[=+\-@]|[\t\r])"
+_CSV_OPTIONS = csv.WriteOptions(quoting_header="none")
 
 
 def write_quantities(store: Store, quantities: Quantities) -> None:
-    with store.writing("objects.parquet") as path:
-        parquet.write_table(_to_arrow(quantities.objects), path)
+    write_objects(store, [quantities.objects])
     tables = {
-        "objects.csv": quantities.objects,
         "summary.csv": quantities.summary,
         "depth.csv": quantities.depth,
         "regions.csv": quantities.regions,
     }
     for key, table in tables.items():
         if table is not None:
-            with store.writing(key) as path:
-                write_csv(path, table)
+            write_table(store, key, table)
     for marker, load in quantities.loads.items():
-        _write_map(store, load_key(marker, quantities.markers), load)
+        write_map(store, load_key(marker, quantities.markers), load)
     if quantities.coverage is not None:
-        _write_map(store, "coverage.nii.gz", quantities.coverage)
+        write_map(store, "coverage.nii.gz", quantities.coverage)
+
+
+def write_objects(store: Store, parts: Iterable[pd.DataFrame]) -> None:
+    """The object table in both formats, from one or more parts with the same columns."""
+    tables = map(_to_arrow, parts)
+    first = next(tables)
+    with (
+        store.writing("objects.parquet") as binary,
+        store.writing("objects.csv") as text,
+        parquet.ParquetWriter(binary, first.schema) as parquet_writer,
+        csv.CSVWriter(text, first.schema, write_options=_CSV_OPTIONS) as csv_writer,
+    ):
+        for table in itertools.chain([first], tables):
+            parquet_writer.write_table(table)
+            csv_writer.write_table(_defused(table))
+
+
+def write_table(store: Store, key: str, table: pd.DataFrame) -> None:
+    with store.writing(key) as path:
+        write_csv(path, table)
 
 
 def write_csv(path: Path, table: pd.DataFrame) -> None:
     """Write UTF-8, with an apostrophe before text that a spreadsheet would run as a formula."""
-    plain = _to_arrow(table)
+    csv.write_csv(_defused(_to_arrow(table)), path, _CSV_OPTIONS)
+
+
+def _defused(plain: pa.Table) -> pa.Table:
     columns = [
         pc.replace_substring_regex(column, _FORMULA_START, r"'\1")
         if column.type == pa.string()
         else column
         for column in plain.columns
     ]
-    csv.write_csv(
-        pa.table(columns, plain.column_names), path, csv.WriteOptions(quoting_header="none")
-    )
+    return pa.table(columns, plain.column_names)
 
 
 def _to_arrow(table: pd.DataFrame) -> pa.Table:
@@ -59,8 +81,8 @@ def _to_arrow(table: pd.DataFrame) -> pa.Table:
     )
 
 
-def _write_map(store: Store, key: str, volume: Volume) -> None:
+def write_map(store: Store, key: str, volume: Volume, affine_mm: np.ndarray | None = None) -> None:
     from plaquemap.formats.nifti_writer import write_nifti  # nibabel is slow to import
 
     with store.writing(key) as path:
-        write_nifti(path, volume)
+        write_nifti(path, volume, affine_mm)

@@ -9,8 +9,9 @@ import numpy as np
 
 from plaquemap.core.errors import InputError
 from plaquemap.core.geometry import Grid, Vector
-from plaquemap.core.places import BucketPath, Place, PlaceLike, parse_place
+from plaquemap.core.places import BucketPath, Place, PlaceLike, parse_place, with_places_moved
 from plaquemap.core.sample import Channel, Sample
+from plaquemap.core.series_settings import SeriesKeys
 from plaquemap.core.settings import MarkerInput, Settings, parse_settings
 from plaquemap.formats.images import open_image
 from plaquemap.formats.images.reader import Reader, spell_shape
@@ -66,7 +67,7 @@ def moved_images(settings: Settings, move: Callable[[Place], Place]) -> dict[str
             name: MarkerInput(image=marker.image and move(marker.image), channel=marker.channel)
             for name, marker in settings.markers.items()
         },
-    }
+    } | {key: with_places_moved(getattr(settings, key), move) for key in SeriesKeys.model_fields}
 
 
 def _paths_from(folder: InputPath, settings: Settings) -> dict[str, Any]:

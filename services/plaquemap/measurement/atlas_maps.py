@@ -63,7 +63,7 @@ def map_load(
         amounts = shares[slab] * np.abs(np.linalg.det(jacobians)) / len(offsets)
         widths = np.linalg.norm(jacobians / cuts, axis=2).clip(1e-6, 1)
         for offset in offsets:
-            _add_boxes(load, centres + jacobians @ offset, widths, amounts)
+            add_boxes(load, centres + jacobians @ offset, widths, amounts)
     return np.minimum(load, 1, out=load)
 
 
@@ -94,7 +94,7 @@ def _linearised(
     return (low + high).mean(axis=2) / 2, high - low
 
 
-def _add_boxes(
+def add_boxes(
     volume: np.ndarray, centres: np.ndarray, widths: np.ndarray, amounts: np.ndarray
 ) -> None:
     """Share the amounts of boxes, each at most a voxel wide, among the voxels they overlap."""

@@ -21,7 +21,7 @@ from plaquemap.measurement.burden import (
 )
 from plaquemap.measurement.region_tree import RegionTree
 
-_HEMISPHERES = ("left", "right", "both")
+HEMISPHERES = ("left", "right", "both")
 
 
 class RegionCensus:
@@ -41,7 +41,7 @@ class RegionCensus:
         self._sides = carried.hemispheres.reshape(-1)
         self._zoning = Zoning(2 * len(tree.rows), self._zone_of, tissue)
         tissue_mm3, stretched_mm3 = self._tissue_volumes_mm3(tissue, carried)
-        atlas_mm3, covered_mm3 = self._atlas_volumes_mm3(atlas, coverage)
+        atlas_mm3, covered_mm3 = atlas_volumes_mm3(tree, atlas, coverage)
         self._volumes = {
             "tissue_mm3": tissue_mm3,
             "stretched_mm3": stretched_mm3,
@@ -50,11 +50,8 @@ class RegionCensus:
             "covered_mm3": np.where(tissue_mm3 > 0, covered_mm3, 0),
         }
 
-    def _zones(self, labels: np.ndarray, sides: np.ndarray) -> np.ndarray:
-        return 2 * self._tree.rows_of(labels) + (sides != LEFT)
-
     def _zone_of(self, cells: Cells) -> np.ndarray:
-        return self._zones(self._labels[cells], self._sides[cells])
+        return zones_of(self._tree, self._labels[cells], self._sides[cells])
 
     def _tissue_volumes_mm3(self, tissue: Volume, carried: CarriedAtlas) -> np.ndarray:
         """(2, zones): each zone's imaged tissue as it is, and stretched to fit the atlas."""
@@ -65,21 +62,10 @@ class RegionCensus:
         voxels = np.zeros((2, self._zoning.count))
         for labels, sides, shares, factors in planes:
             imaged = shares > 0
-            zones = self._zones(labels[imaged], sides[imaged])
+            zones = zones_of(self._tree, labels[imaged], sides[imaged])
             voxels[0] += np.bincount(zones, shares[imaged], self._zoning.count)
             voxels[1] += np.bincount(zones, (shares * factors)[imaged], self._zoning.count)
         return voxels * tissue.grid.voxel_um3 / UM3_PER_MM3
-
-    def _atlas_volumes_mm3(self, atlas: Atlas, coverage: np.ndarray) -> np.ndarray:
-        """(2, zones): each zone's volume in the atlas, and how much of that was imaged."""
-        planes = zip(atlas.annotation, atlas.hemispheres, coverage, strict=True)
-        voxels = np.zeros((2, self._zoning.count))
-        for labels, sides, shares in planes:
-            brain = labels != OUTSIDE.id
-            zones = self._zones(labels[brain], sides[brain])
-            voxels[0] += np.bincount(zones, minlength=self._zoning.count)
-            voxels[1] += np.bincount(zones, shares[brain], self._zoning.count)
-        return voxels * atlas.grid.voxel_um3 / UM3_PER_MM3
 
     def excluded_cells(self) -> np.ndarray:
         """Whether each overview voxel, in flat order, lies in a region that is left out."""
@@ -97,7 +83,7 @@ class RegionCensus:
         return {
             "region_id": labels.astype(np.int64),
             "acronym": self._tree.acronyms_of(labels),
-            "hemisphere": pd.Categorical.from_codes(sides, _HEMISPHERES[:2]),
+            "hemisphere": pd.Categorical.from_codes(sides, HEMISPHERES[:2]),
             "excluded": self._tree.rows_of(labels) == self._tree.excluded_row,
             **{f"atlas_{axis}_um": in_atlas_um[:, k] for k, axis in enumerate("zyx")},
         }
@@ -105,10 +91,10 @@ class RegionCensus:
     def table(self, findings: Findings) -> pd.DataFrame:
         """Rows for left, right and both of every region that has voxels in the atlas."""
         zones = self._zone_of(centroid_cells(findings.objects, self._zoning.tissue))
-        sums = self._rolled_up(self._zoning.tally(findings, zones).assign(**self._volumes))
+        sums = rolled_up(self._tree, self._zoning.tally(findings, zones).assign(**self._volumes))
         burden = burden_columns(sums).rename(columns={"tissue_volume_mm3": "region_volume_mm3"})
         burden.insert(1, "coverage", ratio(sums["covered_mm3"], sums["atlas_mm3"]).clip(upper=1))
-        names = self._names()
+        names = region_names(self._tree)
         outside = names["region_id"] == OUTSIDE.id
         stretched_mm3 = sums["stretched_mm3"].mask(outside)
         table = pd.concat([names, burden], axis=1).assign(
@@ -120,22 +106,6 @@ class RegionCensus:
         in_atlas = table.groupby("region_id")["atlas_volume_mm3"].transform("max") > 0
         return table[in_atlas | (outside & (names["hemisphere"] == "both"))]
 
-    def _rolled_up(self, own: pd.DataFrame) -> pd.DataFrame:
-        """From a row per zone to rows for left, right and both, descendants included."""
-        sides = self._tree.with_descendants(own.to_numpy().reshape(-1, 2, own.shape[1]))
-        rows = np.concatenate([sides, sides.sum(axis=1, keepdims=True)], axis=1)
-        return pd.DataFrame(rows.reshape(-1, own.shape[1]), columns=own.columns)
-
-    def _names(self) -> pd.DataFrame:
-        return pd.DataFrame(
-            [
-                (region.id, region.acronym, region.name, region.parent_id, hemisphere)
-                for region in self._tree.rows
-                for hemisphere in _HEMISPHERES
-            ],
-            columns=["region_id", "acronym", "name", "parent_id", "hemisphere"],
-        ).astype({"parent_id": "Int64"})
-
     def _medians(self, values: np.ndarray, zones: np.ndarray) -> list[float]:
         order = np.argsort(zones)
         values, zones = values[order], zones[order]
@@ -146,3 +116,37 @@ class RegionCensus:
             for chosen in (both[~right], both[right], both):
                 medians.append(float(np.median(chosen)) if chosen.size else np.nan)
         return medians
+
+
+def zones_of(tree: RegionTree, labels: np.ndarray, sides: np.ndarray) -> np.ndarray:
+    return 2 * tree.rows_of(labels) + (sides != LEFT)
+
+
+def atlas_volumes_mm3(tree: RegionTree, atlas: Atlas, coverage: np.ndarray) -> np.ndarray:
+    """(2, zones): each zone's volume in the atlas, and how much of that was imaged."""
+    planes = zip(atlas.annotation, atlas.hemispheres, coverage, strict=True)
+    voxels = np.zeros((2, 2 * len(tree.rows)))
+    for labels, sides, shares in planes:
+        brain = labels != OUTSIDE.id
+        zones = zones_of(tree, labels[brain], sides[brain])
+        voxels[0] += np.bincount(zones, minlength=2 * len(tree.rows))
+        voxels[1] += np.bincount(zones, shares[brain], 2 * len(tree.rows))
+    return voxels * atlas.grid.voxel_um3 / UM3_PER_MM3
+
+
+def rolled_up(tree: RegionTree, own: pd.DataFrame) -> pd.DataFrame:
+    """From a row per zone to rows for left, right and both, descendants included."""
+    sides = tree.with_descendants(own.to_numpy().reshape(-1, 2, own.shape[1]))
+    rows = np.concatenate([sides, sides.sum(axis=1, keepdims=True)], axis=1)
+    return pd.DataFrame(rows.reshape(-1, own.shape[1]), columns=own.columns)
+
+
+def region_names(tree: RegionTree) -> pd.DataFrame:
+    return pd.DataFrame(
+        [
+            (region.id, region.acronym, region.name, region.parent_id, hemisphere)
+            for region in tree.rows
+            for hemisphere in HEMISPHERES
+        ],
+        columns=["region_id", "acronym", "name", "parent_id", "hemisphere"],
+    ).astype({"parent_id": "Int64"})

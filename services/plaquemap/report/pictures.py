@@ -64,11 +64,11 @@ def png_uri(png: bytes) -> str:
     return "data:image/png;base64," + base64.b64encode(png).decode()
 
 
-def choose_examples(objects: pd.DataFrame) -> pd.DataFrame:
+def choose_examples(objects: pd.DataFrame, size: str = "volume_um3") -> pd.DataFrame:
     """From each quarter of the objects by size, those with the lowest, middle and highest score."""
     scores = objects["score"].to_numpy()
     chosen: list[int] = []
-    for group in np.array_split(np.argsort(objects["volume_um3"].to_numpy()), _SIZE_GROUPS):
+    for group in np.array_split(np.argsort(objects[size].to_numpy()), _SIZE_GROUPS):
         by_score = group[np.argsort(scores[group], kind="stable")]
         if group.size:
             chosen += [by_score[round(q * (group.size - 1))] for q in _SCORE_QUANTILES]
@@ -86,7 +86,7 @@ def crop_examples(objects: pd.DataFrame, read_crop: ReadCrop, grid: Grid) -> lis
         # White follows the object itself, or a bright neighbour would hide a dim one.
         white = image[z][own].max() if own.any() else image[z].max()
         picture = _picture(image[z], grid.voxel_um[1:], float(white))
-        crops.append(Crop(picture, _outline(own), _outline(np.where(own, 0, labels[z])), row))
+        crops.append(Crop(picture, outline(own), outline(np.where(own, 0, labels[z])), row))
     return crops
 
 
@@ -98,7 +98,7 @@ def _box_around(row: dict, grid: Grid) -> Box:
     return Box(triple(start.tolist()), triple((start + shape).tolist()))
 
 
-def _outline(labels: np.ndarray) -> str:
+def outline(labels: np.ndarray) -> str:
     """An SVG path along every pixel edge at which the label changes."""
     padded = np.pad(labels, 1)
     above = np.argwhere(padded[1:, 1:-1] != padded[:-1, 1:-1]).tolist()

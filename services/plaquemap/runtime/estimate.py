@@ -7,13 +7,13 @@ import numpy as np
 import psutil
 
 from plaquemap.core.geometry import Grid
-from plaquemap.core.messages import Job
+from plaquemap.core.messages import Job, SeriesJob
 from plaquemap.core.sample import Sample
 from plaquemap.core.settings import Settings
 from plaquemap.runtime.job import define_job
 
 _WORKER_BYTES = 1.5e9
-_VOXELS_WORTH_A_WORKER = 6e7
+_VOXELS_WORTH_A_WORKER, _PIXELS_WORTH_A_WORKER = 6e7, 1e8
 # Round figures for a current processor, with the whole image taken as tissue.
 _SECONDS_PER_RAW_VOXEL, _SECONDS_PER_WORKING_VOXEL = 3e-9, 2.5e-8
 _START_SECONDS, _REGISTRATION_SECONDS = 3.0, 30.0
@@ -28,10 +28,14 @@ class Estimate:
     notes: tuple[str, ...]
 
 
-def worker_count(job: Job) -> int:
+def worker_count(job: Job | SeriesJob) -> int:
     """As many as cores and memory allow, unless starting them would take longer than the work."""
     if job.settings.workers:
         return job.settings.workers
+    if isinstance(job, SeriesJob):
+        return most_workers(
+            math.ceil(job.pixels / _PIXELS_WORTH_A_WORKER + len(job.series.slides) / 20)
+        )
     voxels = (math.prod(job.grid.shape) + math.prod(job.sample.grid.shape) / 10) * len(
         job.sample.markers
     )

@@ -40,12 +40,12 @@ def define_job(sample: Sample, settings: Settings) -> Job:
         dtype="float32" if dtype.kind == "f" or dtype.itemsize > 4 else dtype.name,
         block_shape=Tiling.of(grid.shape).block_shape(settings.block_size),
         model_sha256=model.sha256,
-        atlas_fingerprint=_checked_atlas(settings),
+        atlas_fingerprint=checked_atlas(settings),
         notes=tuple(_notes(sample.grid, grid, model.card.voxel_size)),
     )
 
 
-def _checked_atlas(settings: Settings) -> str | None:
+def checked_atlas(settings: Settings) -> str | None:
     """A mistyped name must not surface hours later, or cost the results of an earlier run."""
     if not settings.atlas:
         return None

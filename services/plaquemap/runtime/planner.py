@@ -3,10 +3,11 @@
 from typing import Any
 
 from plaquemap.core.geometry import Grid, Shape
-from plaquemap.core.messages import Action, Cut, Job, Task
+from plaquemap.core.messages import Action, Cut, Job, SeriesJob, Task
 from plaquemap.core.sample import Channel
 from plaquemap.core.sharding import reading_shape
 from plaquemap.formats import layout
+from plaquemap.runtime.slide_planner import plan_series
 from plaquemap.runtime.steps import Phase, Step, Tasks
 
 # Raise one when a change to that algorithm alters its results, so that old ones are redone.
@@ -14,8 +15,10 @@ _VERSIONS = {"image": 1, "tissue": 1, "registration": 1, "objects": 2, "stats": 
 _REFERENCE_BOX = (8, 256, 256)
 
 
-def plan(job: Job) -> list[Step]:
+def plan(job: Job | SeriesJob) -> list[Step]:
     """In order of need. Registration precedes detection so that a bad one fails early."""
+    if isinstance(job, SeriesJob):
+        return plan_series(job)
     frame, images = _images(job, full_resolution=False)
     first = next(iter(images.values()))
     anatomy = _reference(job, job.sample.reference) if job.sample.reference else first

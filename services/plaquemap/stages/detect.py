@@ -19,18 +19,12 @@ from plaquemap.segmentation.fragments import find_fragments
 from plaquemap.segmentation.normalisation import CELL, Background
 from plaquemap.segmentation.runtimes import Runtime, start_runtime
 from plaquemap.store.base import Store
+from plaquemap.triton.address import triton_address
 
-_triton_address: str | None = None
 _survey = functools.lru_cache(maxsize=1)(read_survey)
 _model = functools.lru_cache(maxsize=1)(load_model)
 _graphs = functools.lru_cache(maxsize=1)(Graphs)
 _own_runtime = functools.lru_cache(maxsize=1)(start_runtime)
-
-
-def use_triton(address: str | None) -> None:
-    """From now on, have the Triton at HOST:PORT run the network. With None, this process does."""
-    global _triton_address
-    _triton_address = address
 
 
 def detect_block(task: Task, store: Store) -> str:
@@ -70,8 +64,8 @@ def _detect(
 
 def _runtime(job: Job, model: Model, exact: bool) -> AbstractContextManager[Runtime]:
     tile = (*(side // CELL for side in job.tiling.window), CELL**3)
-    if _triton_address is None:
+    if (address := triton_address()) is None:
         return nullcontext(_own_runtime(model.network, tile, exact))
     from plaquemap.triton.client import triton_runtime  # Only the cluster extra has its library.
 
-    return triton_runtime(_triton_address, job.model_sha256, tile, exact)
+    return triton_runtime(address, job.model_sha256, tile, exact)

@@ -40,7 +40,7 @@ class Czi(Mosaic):
 
     def _open(self, channel: int | None) -> None:
         with _hiding_link(self.path):
-            self._directory = directory = _directory(self.path, self._stamp(self.path))
+            self._directory = directory = _directory(self.path, self.fingerprint())
         ranges, tiles = directory.ranges, sorted(directory.rectangles)
         self._colours = 3 if "A" in ranges else 1
         self._choose(channel, len(ranges["C"]) * self._colours)

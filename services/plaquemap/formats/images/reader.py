@@ -76,11 +76,8 @@ class Reader(ABC):
 
     def fingerprint(self) -> str:
         """Changes when any file is replaced, added or removed. No file is opened."""
-        digest = hashlib.sha256()
         with naming_damage(self.path):
-            for file in self.files():
-                digest.update(os.fsencode(file.name + self._stamp(file)))
-        return digest.hexdigest()[:32]
+            return fingerprint_of(self.files(), self.pinned)
 
     def files(self) -> Iterable[InputPath]:
         """All that the image is read from."""
@@ -101,16 +98,6 @@ class Reader(ABC):
     @abstractmethod
     def _read(self, box: Box) -> np.ndarray: ...
 
-    def _stamp(self, file: InputPath) -> str:
-        if isinstance(file, ObjectPath):
-            size, etag, modified = file.version()
-            # An object that is replaced and then restored has its ETag again, so unpinned reads
-            # of the one in between would go unnoticed.
-            return f"/{size}/{etag}/" if self.pinned else f"/{size}/{etag}/{modified}/"
-        status = file.stat()
-        # Copying tools can carry the modification time over, but never the change time.
-        return f"/{status.st_size}/{status.st_mtime_ns}/{status.st_ctime_ns}/"
-
     def _file_of(self, z: int) -> InputPath:
         return self.path
 
@@ -124,6 +111,24 @@ class Reader(ABC):
         if not 0 <= self.channel < channels:
             has = f"channels 0 to {channels - 1}" if channels > 1 else "only channel 0"
             raise InputError(f"{self.path} has {has}, so there is no channel {channel}.")
+
+
+def fingerprint_of(files: Iterable[InputPath], pinned: bool = True) -> str:
+    digest = hashlib.sha256()
+    for file in files:
+        digest.update(os.fsencode(file.name + _stamp(file, pinned)))
+    return digest.hexdigest()[:32]
+
+
+def _stamp(file: InputPath, pinned: bool) -> str:
+    if isinstance(file, ObjectPath):
+        size, etag, modified = file.version()
+        # An object that is replaced and then restored has its ETag again, so unpinned reads
+        # of the one in between would go unnoticed.
+        return f"/{size}/{etag}/" if pinned else f"/{size}/{etag}/{modified}/"
+    status = file.stat()
+    # Copying tools can carry the modification time over, but never the change time.
+    return f"/{status.st_size}/{status.st_mtime_ns}/{status.st_ctime_ns}/"
 
 
 @contextmanager

@@ -115,3 +115,15 @@ def write_report_part(store: Store, folder: str, part: ReportPart) -> None:
 def read_report_part(store: Store, folder: str) -> ReportPart | None:
     key = f"{folder}/report.json"
     return ReportPart.model_validate_json(store.read(key)) if store.has(key) else None
+
+
+def write_masks(store: Store, folder: str, masks: dict[str, np.ndarray]) -> None:
+    """On the heatmap's cells: `measured` and, if there is one to normalise by, `region`."""
+    packed = {name: np.packbits(mask, axis=1) for name, mask in masks.items()}
+    store.write_arrays(f"{folder}/masks.npz", packed | {"width": masks["measured"].shape[1]})
+
+
+def read_masks(store: Store, folder: str) -> dict[str, np.ndarray]:
+    packed = store.read_arrays(f"{folder}/masks.npz")
+    width = int(packed.pop("width"))
+    return {name: np.unpackbits(bits, 1, width).view(bool) for name, bits in packed.items()}

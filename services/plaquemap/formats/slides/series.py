@@ -1,0 +1,190 @@
+"""From what the user gave to a series whose files and geometry have been checked."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+from plaquemap.core.errors import InputError
+from plaquemap.core.places import Place, places_in
+from plaquemap.core.series import Series, Slide, plane_grid
+from plaquemap.core.series_settings import SeriesKeys, SlideRow
+from plaquemap.core.settings import MAX_MARKERS, Settings
+from plaquemap.formats.images.plane_names import is_tiff
+from plaquemap.formats.images.reader import fingerprint_of, naming_damage
+from plaquemap.formats.slides import is_slide_name, open_slide
+from plaquemap.formats.slides.positions import position_rows
+from plaquemap.formats.slides.rows import is_table, list_rows
+from plaquemap.store.inputs import InputPath, files_under, is_litter, reach
+
+_MASKS = ("grey_matter", "damage", "normalisation_region")
+_COPIED = ("thickness_um", "batch", "blockface", "landmarks", "mirrored", *_MASKS)
+_ONLY_FOR_VOLUMES = ("channel", "reference", "reference_channel")
+_LARGEST_SLIDE_UM = 500_000
+
+
+def holds_slides(settings: Settings) -> bool:
+    """Whether the sample is colour sections rather than a 3D image. No pixel is read."""
+    first = settings.marker_images[0]
+    if settings.slides or first is None or is_table(first):
+        return True
+    if settings.channel is not None or any(
+        m.channel is not None for m in settings.markers.values()
+    ):
+        return False
+    path = reach(first)
+    with naming_damage(path):
+        files = [path] if path.is_file() else _first_images(path)
+    if not files or not is_slide_name(files[0].name):
+        return False
+    if not is_tiff(files[0].name):
+        return True
+    from plaquemap.formats.slides.tiff import is_colour_plane
+
+    return is_colour_plane(files[0])
+
+
+def _first_images(folder: InputPath) -> list[InputPath]:
+    """Those of the kind that most are: a folder of planes may hold a snapshot too."""
+    entries = sorted(folder.iterdir(), key=lambda entry: entry.name) if folder.is_dir() else []
+    images = [entry for entry in entries if is_slide_name(entry.name)]
+    if not images:
+        return []
+    [(commonest, count)] = Counter(image.suffix.lower() for image in images).most_common(1)
+    is_most = 2 * count >= sum(not is_litter(entry.name) for entry in entries) or count > 2
+    return [image for image in images if image.suffix.lower() == commonest and is_most]
+
+
+def describe_series(settings: Settings) -> Series:
+    """Check every file's header, and put the sections in order."""
+    for key in _ONLY_FOR_VOLUMES:
+        if getattr(settings, key) is not None:
+            raise InputError(f"`{key}` is for 3D images, and these are slides. Leave it out.")
+    listed, notes = list_rows(settings)
+    rows = _completed(listed, settings)
+    own = [row for row in rows if not row.control]
+    positions = position_rows(own, settings)
+    places = zip(own, positions.numbers, positions.at_um, positions.reach_um, strict=True)
+    names, slides, lost = _names(rows), [], set(settings.lost)
+    for row, number, at_um, reach_um in places:
+        if row.lost or number in settings.lost:
+            lost.add(number)
+        else:
+            where = {"number": number, "position_um": at_um, "reach_um": reach_um}
+            slides.append(_describe(row, names[row], settings, where))
+    nowhere = {"number": 0, "position_um": 0, "reach_um": (0, 0)}
+    controls = [_describe(row, names[row], settings, nowhere) for row in rows if row.control]
+    _refuse_wrong_count(slides, settings)
+    others = [*(p for row in rows for p in places_in(row) if p != row.image), *_named(settings)]
+    return Series(
+        slides=tuple(sorted(slides, key=lambda slide: slide.position_um)),
+        controls=tuple(controls),
+        lost=tuple(sorted(lost)),
+        positions_known=positions.known,
+        orientation=settings.orientation,
+        fingerprints={str(place): fingerprint(place) for place in others},
+        notes=tuple(notes),
+    )
+
+
+def files_of(place: Place) -> list[InputPath]:
+    """A file, or all that a folder holds."""
+    path = reach(place)
+    if not path.exists():
+        raise InputError(f"{path} does not exist. Check the path.")
+    if path.is_file():
+        return [path]
+    return [file for file in files_under(path) if not is_litter(str(file)[len(str(path)) :])]
+
+
+def fingerprint(place: Place) -> str:
+    with naming_damage(place):
+        return fingerprint_of(files_of(place))
+
+
+def _named(settings: Settings) -> list[Place]:
+    keys = [key for key in SeriesKeys.model_fields if key != "slides"]
+    return [place for key in keys for place in places_in(getattr(settings, key))]
+
+
+def _completed(rows: Sequence[SlideRow], settings: Settings) -> list[SlideRow]:
+    """With what the settings say of all slides. Markers are spelt as they first are."""
+    spellings: dict[str, str] = {}
+    completed, named = [], any(row.marker for row in rows)
+    for row in rows:
+        if row.image is None and (row.control or not row.lost):
+            raise InputError("A slide has no `image`. Name one, or say that it is `lost`.")
+        if row.marker is None and named:
+            raise InputError(
+                f"{row.image or 'A lost section'} has no `marker`. Give each slide one."
+            )
+        marker = row.marker or settings.marker
+        shared = {
+            "marker": spellings.setdefault(marker.lower(), marker),
+            "thickness_um": row.thickness_um or settings.thickness,
+        }
+        completed.append(row.model_copy(update=shared))
+    if len(spellings) > MAX_MARKERS:
+        raise InputError(f"There are {len(spellings)} markers. Run at most {MAX_MARKERS} at once.")
+    for image, count in Counter(row.image for row in rows if row.image).items():
+        if count > 1:
+            raise InputError(f"{image} is listed {count} times. Give each slide one row.")
+    return completed
+
+
+def _names(rows: Sequence[SlideRow]) -> dict[SlideRow, str]:
+    """From the file names, so that a slide keeps its finished work when others are added."""
+    several = len({row.marker for row in rows}) > 1
+    names, taken = {}, set()
+    for row in rows:
+        stem = re.sub(r"(?i)(\.ome)?\.[a-z][a-z0-9]{1,3}$", "", row.image.name if row.image else "")
+        stem = re.sub(r"[^A-Za-z0-9_-]+", "_", stem).strip("_-")[-80:] or "slide"
+        name = first = f"{row.marker}_{stem}" if several else stem
+        copies = 1
+        while name.lower() in taken or name.upper() == "OME":
+            copies += 1
+            name = f"{first}_{copies}"
+        taken.add(name.lower())
+        names[row] = name
+    return names
+
+
+def _describe(row: SlideRow, name: str, settings: Settings, where: dict[str, Any]) -> Slide:
+    from plaquemap.formats.slides.masks import check_mask  # OpenCV is slow to import.
+
+    assert row.image and row.marker
+    given = settings.voxel_size[1:] if settings.voxel_size else settings.pixel_size
+    reader = open_slide(row.image.absolute())
+    reader.verify()
+    if not (pixel_um := row.pixel_um or given or reader.pixel_um):
+        raise InputError(
+            f"{row.image} does not state its pixel size. Give it in µm with --voxel-size Y X."
+        )
+    grid = plane_grid(reader.shape, pixel_um)
+    if max(grid.extent_um) > _LARGEST_SLIDE_UM:
+        raise InputError(
+            f"{row.image} would be {max(grid.extent_um) / 1000:,.0f} mm wide. Check that the pixel "
+            "size is in µm."
+        )
+    for mask in filter(None, (getattr(row, kind) for kind in _MASKS)):
+        check_mask(mask, grid)
+    return Slide(
+        name=name,
+        marker=row.marker,
+        path=row.image.absolute(),
+        fingerprint=fingerprint(row.image),
+        grid=grid,
+        read_width=reader.read_width,
+        **where,
+        **{key: getattr(row, key) for key in _COPIED},
+    )
+
+
+def _refuse_wrong_count(slides: Sequence[Slide], settings: Settings) -> None:
+    if not slides:
+        raise InputError("Every slide is lost or a control. Give at least one to measure.")
+    if settings.planes not in (None, len(slides)):
+        raise InputError(
+            f"There are {len(slides):,} slides, but {settings.planes:,} are declared. Restore the "
+            "missing ones, remove extra ones, or correct `planes`."
+        )

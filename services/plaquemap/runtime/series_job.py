@@ -1,0 +1,67 @@
+"""Settling everything about a series that can be known before any work is done."""
+
+from plaquemap.core.errors import InputError
+from plaquemap.core.messages import SeriesJob
+from plaquemap.core.series import Series
+from plaquemap.core.settings import Settings
+from plaquemap.formats.model_folder import load_stain_model
+from plaquemap.runtime.job import checked_atlas
+
+
+def define_series_job(series: Series, settings: Settings) -> SeriesJob:
+    model = load_stain_model(settings.model)
+    # One size for all, or the sections' loads would not compare.
+    coarsest_um = max(max(slide.grid.voxel_um[1:]) for slide in series.all_slides)
+    pixel_um = model.card.working_pixel_um(coarsest_um)
+    _refuse_unplaceable(series, settings)
+    return SeriesJob(
+        series=series,
+        settings=settings,
+        one_slide=len(series.all_slides) == 1,
+        pixel_um=pixel_um,
+        tile_side=model.card.core,
+        model_sha256=model.sha256,
+        atlas_fingerprint=checked_atlas(settings),
+        notes=(*series.notes, *model.card.notes(pixel_um), *_batch_notes(series, settings)),
+    )
+
+
+def _refuse_unplaceable(series: Series, settings: Settings) -> None:
+    if settings.anchoring and not settings.atlas:
+        raise InputError("An anchoring places sections in an atlas. Give that one with --atlas.")
+    if not settings.atlas or settings.anchoring:
+        return
+    if not series.positions_known:
+        raise InputError(
+            "An atlas needs to know how far apart the sections are. Give --spacing in µm, a "
+            "`position_um` for each slide, or an --anchoring."
+        )
+    if not series.orientation:
+        raise InputError(
+            "An atlas needs the series' orientation. Give --orientation, such as asr: the sides "
+            "of the brain at the first section, the top row and the left column."
+        )
+
+
+def _batch_notes(series: Series, settings: Settings) -> list[str]:
+    """Refuses a normalisation that could only be done in part."""
+    batches = {(slide.marker, slide.batch) for slide in series.slides}
+    probed = {(slide.marker, slide.batch) for slide in series.probes}
+    if settings.normalise == "none":
+        return []
+    if not probed:
+        if settings.normalise == "additive" or settings.reference_batch:
+            raise InputError(
+                "Batches are normalised by tissue that should look alike in each. Give every "
+                "`batch` a `control` slide or a `normalisation_region`."
+            )
+        unequal = "The batches are not normalised, as they have no control slides or regions."
+        return [unequal] * (len(batches) > len(series.markers))
+    if settings.reference_batch:
+        batches |= {(marker, settings.reference_batch) for marker in series.markers}
+    for marker, batch in sorted(batches - probed):
+        raise InputError(
+            f"Batch {batch!r} of {marker} has no `control` slide and no `normalisation_region`. "
+            "Give it one, or set `normalise: none`."
+        )
+    return []

@@ -1,0 +1,133 @@
+"""Telling a stained section from the glass around it, in LAB and by the triangle threshold."""
+
+import cv2
+import numpy as np
+from scipy import ndimage
+
+LEAST_TISSUE_SHARE = 0.05
+_SQUARE_UM = 250.0
+_SPECK_UM, _NARROWEST_SECTION_UM, _LARGEST_GAP_UM = 40.0, 200.0, 100.0
+_DUST_SHARE = 0.005
+_BLACK, _WHITE_L = 12, 99.5
+_DARKEST_GLASS_L, _MOST_GLASS_CHROMA, _MOST_GLASS_GRAIN = 65.0, 20.0, 0.8
+_DARKEST_INNER_GLASS_L, _MOST_INNER_GLASS_CHROMA = 85.0, 6.0
+_LEAST_GLASS_SHARE = 0.01
+_LEAST_DIFFERENCE, _STEPS_PER_UNIT = 2.5, 4
+
+
+def find_section(rgb: np.ndarray, pixel_um: float) -> np.ndarray:
+    """All that was scanned is tissue, unless glass shows around something the size of a section."""
+    scanned = ~_black_padding(rgb, pixel_um)
+    # Deposits and nuclei must not decide, or the mask would follow the burden.
+    lab = _lab(cv2.medianBlur(rgb, _odd(_SPECK_UM / pixel_um)))
+    grain = np.abs(_lab(rgb)[..., 0] - lab[..., 0])
+    tissue, glass = _apart_from_glass(lab, grain, scanned, pixel_um)
+    if glass is not None and glass[0] > _WHITE_L:  # It may be padding, with the glass inside.
+        inner, glass = _apart_from_glass(lab, grain, tissue, pixel_um)
+        is_bright = glass is not None and glass[0] > _DARKEST_INNER_GLASS_L
+        if glass is not None and is_bright and np.hypot(*glass[1:]) < _MOST_INNER_GLASS_CHROMA:
+            return inner
+    return tissue
+
+
+def without_sparse_squares(mask: np.ndarray, pixel_um: float) -> np.ndarray:
+    """Squares with under 5% tissue are not analysed, so they are not counted as tissue either."""
+    side = max(1, round(_SQUARE_UM / pixel_um))
+    dense = sum_squares(mask, side) >= LEAST_TISSUE_SHARE * sum_squares(np.ones_like(mask), side)
+    return mask & spread(dense, side, mask.shape)
+
+
+def sum_squares(values: np.ndarray, side: int) -> np.ndarray:
+    """The sum over each square of a 2D array. Those at the far edges may be smaller."""
+    kind = np.result_type(values, np.int32)
+    for axis in 0, 1:
+        values = np.add.reduceat(values, np.arange(0, values.shape[axis], side), axis, kind)
+    return values
+
+
+def spread(cells: np.ndarray, side: int, shape: tuple[int, ...]) -> np.ndarray:
+    """Each cell's value on all its pixels."""
+    return cells.repeat(side, axis=1)[:, : shape[1]].repeat(side, axis=0)[: shape[0]]
+
+
+def _apart_from_glass(
+    lab: np.ndarray, grain: np.ndarray, within: np.ndarray, pixel_um: float
+) -> tuple[np.ndarray, np.ndarray | None]:
+    """The tissue and the glass's colour; or `within` and None, if no glass shows in it."""
+    glass = _brightest_plateau(lab, within)
+    if glass is None or np.hypot(*glass[1:]) > _MOST_GLASS_CHROMA:
+        return within, None
+    apart = lab - glass
+    np.minimum(apart[..., 0], 0, out=apart[..., 0])  # No tissue is brighter than glass.
+    difference = np.sqrt(np.einsum("yxc,yxc->yx", apart, apart))
+    steps = np.minimum(difference[within] * _STEPS_PER_UNIT, 255).astype(np.uint8)
+    tissue = within & (difference > _threshold(steps))
+    bare = _opened(within & ~tissue, _LARGEST_GAP_UM / pixel_um)
+    if bare.sum() < _LEAST_GLASS_SHARE * within.sum() or grain[bare].mean() > _MOST_GLASS_GRAIN:
+        return within, None
+    tissue = _sections(within & ~_joined_to(within & ~tissue, bare), pixel_um)
+    return (tissue, glass) if tissue.any() else (within, None)
+
+
+def _threshold(steps: np.ndarray) -> float:
+    """Zack's triangle, from the glass's peak to the far end of the histogram."""
+    counts = np.bincount(steps)
+    peak = int(counts[: int(_LEAST_DIFFERENCE * _STEPS_PER_UNIT)].argmax())
+    # Where the tissue outnumbers the glass, the line must end at the tissue's peak, not pass it.
+    beyond = steps[steps > _LEAST_DIFFERENCE * _STEPS_PER_UNIT]
+    if not beyond.size:
+        return _LEAST_DIFFERENCE
+    end = int(np.median(beyond))
+    below_line = np.linspace(counts[peak], 0, end - peak + 1) - counts[peak : end + 1]
+    return max(_LEAST_DIFFERENCE, (peak + int(below_line.argmax())) / _STEPS_PER_UNIT)
+
+
+def _brightest_plateau(lab: np.ndarray, within: np.ndarray) -> np.ndarray | None:
+    lightness = lab[..., 0]
+    counts = np.bincount(np.rint(lightness[within]).astype(np.uint8), minlength=102)
+    near = np.convolve(counts, [1, 2, 1], "same") / 2
+    peaks = (near == ndimage.maximum_filter1d(near, 5)) & (near > _LEAST_GLASS_SHARE * counts.sum())
+    level = np.flatnonzero(peaks).max(initial=0)
+    if level < _DARKEST_GLASS_L:
+        return None
+    return np.median(lab[within & (np.abs(lightness - level) <= 1.5)][::7], axis=0)
+
+
+def _sections(mask: np.ndarray, pixel_um: float) -> np.ndarray:
+    """Without dust, hairs and lone deposits."""
+    _, labels, sizes, _ = cv2.connectedComponentsWithStats(mask.view(np.uint8))
+    kept = np.zeros(len(sizes), bool)
+    kept[labels[_opened(mask, _NARROWEST_SECTION_UM / pixel_um)]] = True
+    areas = sizes[:, cv2.CC_STAT_AREA]
+    return (kept & (areas >= _DUST_SHARE * areas[kept].max(initial=0)))[labels]
+
+
+def _black_padding(rgb: np.ndarray, pixel_um: float) -> np.ndarray:
+    """Some scanners and every rotation leave it. Unlike a deposit, it is wide and at the edge."""
+    black = cv2.inRange(rgb, np.zeros(3), np.full(3, _BLACK, float)) > 0
+    seeds = _opened(black, _LARGEST_GAP_UM / pixel_um)
+    seeds[1:-1, 1:-1] = False
+    if not seeds.any():
+        return seeds
+    # Its border is blurred into the glass, where it would pass for tissue.
+    return cv2.dilate(_joined_to(black, seeds).view(np.uint8), np.ones((5, 5), np.uint8)) > 0
+
+
+def _joined_to(mask: np.ndarray, seeds: np.ndarray) -> np.ndarray:
+    count, labels = cv2.connectedComponents(mask.view(np.uint8), connectivity=4)
+    kept = np.zeros(count, bool)
+    kept[labels[seeds]] = True
+    return kept[labels]
+
+
+def _opened(mask: np.ndarray, width: float) -> np.ndarray:
+    square = np.ones((_odd(width),) * 2, np.uint8)
+    return cv2.morphologyEx(mask.view(np.uint8), cv2.MORPH_OPEN, square) > 0
+
+
+def _odd(width: float) -> int:
+    return max(3, int(width) | 1)
+
+
+def _lab(rgb: np.ndarray) -> np.ndarray:
+    return cv2.cvtColor(rgb * np.float32(1 / 255), cv2.COLOR_RGB2Lab)
