@@ -81,19 +81,19 @@ def real_mosaics(work, data):
 
 
 def slide_tiles(data, seed):
-    """10 × 10 tiles of about 2,000 pixels, from real stained fields laid side by side."""
+    """6 × 6 tiles of about 2,000 pixels, from real stained fields laid side by side."""
     files = sorted((data / "ihc_amyloid/images").glob("*.jpg"))
     fields = [np.array(Image.open(file).convert("L")) for file in files]
     strip = np.concatenate([field for field in fields if field.shape[1] == 1536])
-    columns = [np.roll(strip, 5000 * column, axis=0)[:18432] for column in range(12)]
+    columns = [np.roll(strip, 5000 * column, axis=0)[:10752] for column in range(7)]
     image = np.concatenate(columns, axis=1)[None].astype(np.uint16) * 16
-    return cut_tiles(image, (10, 10), 0.1, jitter=8, noise=0.01, seed=seed)
+    return cut_tiles(image, (6, 6), 0.1, jitter=8, noise=0.01, seed=seed)
 
 
 def brain_tiles(data, seed):
-    """3 × 3 stacks of about 84 × 500 × 500 voxels, from a real volume mirrored to that size."""
+    """3 × 3 stacks of about 54 × 500 × 500 voxels, from a real volume mirrored to that size."""
     cells = tifffile.imread(data / "stp_cells/signal.tif")
-    image = np.pad(cells, [(0, 60), (0, 890), (0, 733)], "symmetric")
+    image = np.pad(cells, [(0, 30), (0, 890), (0, 733)], "symmetric")
     return cut_tiles(image, (3, 3), 0.1, jitter=3, seed=seed)
 
 
@@ -105,7 +105,7 @@ def cpu_seconds(*command):
 
 
 def race(work, python, peer, tiles):
-    """From files to a fused pyramid on disk. Our time includes start-up, and the peer's does not."""
+    """From files to a pyramid on disk. Our time includes start-up, and the peer's does not."""
     folder, out = work / peer, work / f"{peer}-out"
     write_tiles(tiles, folder)
     np.save(folder / "stage.npy", tiles.stage)

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import fft
 
 _FINE_PX, _BROAD_PX = 0.7, 4.0
-_LEAST_OVERLAP_PX = 3
+_LEAST_OVERLAP_PX = 2
 _BEST_CORRELATION = 0.99
 
 

@@ -22,6 +22,8 @@ _CELLS_PER_OBSERVATION = 10
 _DARK_TRIALS = np.array([0.01, 0.03, 0.1, 0.2, 0.35, 0.5, 0.75, 1, 1.5, 2.5, 4])
 _STRONGEST_GAIN = 5.0
 
+NO_SHADING = (0.0,) * (1 + len(_POWERS))
+
 
 def measure_flat_field(tiles: Sequence[ImageSource], solution: Solution) -> np.ndarray:
     pairs, positions = solution.pairs, solution.positions
@@ -60,7 +62,7 @@ def fit_flat_field(samples: Sequence[np.ndarray]) -> np.ndarray:
     cells = cells[np.random.default_rng(0).permutation(len(cells))[:_MOST_SAMPLES]]
     values = cells[..., 2]
     if len(cells) < 2 * len(_POWERS) or np.ptp(values) == 0:
-        return np.zeros(1 + len(_POWERS))
+        return np.array(NO_SHADING)
     terms = np.prod(cells[..., None, :2] ** _POWERS, axis=-1)
     # Darks are tried in the data's own units, so a camera's gain and offset change nothing.
     low, high = np.percentile(values, [0, 75])
@@ -85,18 +87,11 @@ def _fit(terms: np.ndarray, values: np.ndarray, dark: float) -> tuple[float, np.
     return float(np.log(left + 1e-3 * values.std()).mean()), np.array([dark, *coefficients])
 
 
-def gain_over(
-    flat_field: np.ndarray, shape: tuple[int, ...], rows: slice, columns: slice
-) -> np.ndarray:
-    """By what to multiply the light in part of a tile. It is 1 at the tile's centre."""
+def gain_over(flat_field: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
+    """By what to multiply the light in each pixel of a plane. It is 1 at the centre."""
     y, x = (
-        ((2 * np.arange(part.start, part.stop) + 1) / length - 1)[:, None] ** powers
-        for part, length, powers in zip((rows, columns), shape[1:], _POWERS.T, strict=True)
+        ((2 * np.arange(length) + 1) / length - 1)[:, None] ** powers
+        for length, powers in zip(shape, _POWERS.T, strict=True)
     )
-    # Not a matrix product, whose rounding would depend on how the image is cut.
-    shading = np.zeros((len(y), len(x)), np.float32)
-    for power in np.unique(_POWERS[:, 0]):
-        same = np.flatnonzero(_POWERS[:, 0] == power)
-        along = sum(flat_field[1 + term] * x[:, term] for term in same)
-        shading -= np.multiply.outer(y[:, same[0]].astype(np.float32), np.float32(along))
-    return np.exp(shading, out=shading).clip(1 / _STRONGEST_GAIN, _STRONGEST_GAIN, out=shading)
+    gain = np.exp(-(y * flat_field[1:]) @ x.T)
+    return gain.clip(1 / _STRONGEST_GAIN, _STRONGEST_GAIN).astype(np.float32)

@@ -1,5 +1,6 @@
 """Placed tiles as one image, which is fused only where it is read."""
 
+import functools
 from collections.abc import Sequence
 
 import numpy as np
@@ -8,7 +9,7 @@ from plaquemap.core.geometry import Box, Shape, Vector, triple
 from plaquemap.core.sharding import to_dtype
 from plaquemap.core.source import ImageSource
 from plaquemap.stitching import stripes
-from plaquemap.stitching.flat_field import gain_over
+from plaquemap.stitching.flat_field import NO_SHADING, gain_over
 
 
 class Mosaic:
@@ -32,7 +33,8 @@ class Mosaic:
         fill: float = 0,
     ) -> None:
         """`padded` says that a tile's zeros were not imaged. `fill` is for where nothing was."""
-        self._tiles, self._flat_field, self._destripe = tiles, flat_field, destripe
+        self._tiles, self._destripe = tiles, destripe
+        self._flat_field = tuple(NO_SHADING if flat_field is None else flat_field)
         self._padded, self._fill = padded, fill
         # Of all lattices, the one to which rounding moves the tiles least.
         phase = np.angle(np.exp(2j * np.pi * positions).sum(axis=0)) / (2 * np.pi)
@@ -74,27 +76,22 @@ class Mosaic:
         return parts
 
     def _add(self, tile: ImageSource, own: Box, total: np.ndarray, weights: np.ndarray) -> None:
-        _, rows, columns = own.slices
-        weight = np.multiply.outer(_ramp(tile.shape[1])[rows], _ramp(tile.shape[2])[columns])
-        scale, lift = weight, None
-        if self._flat_field is not None:
-            scale = weight * gain_over(self._flat_field, tile.shape, rows, columns)
-            lift = (weight - scale) * np.float32(self._flat_field[0])
+        factors = _factors(tile.shape[1:], self._flat_field)
+        weight, scale, lift = (factor[own.slices[1:]] for factor in factors)
         for plane, plane_total, plane_weight in zip(
             self._planes(tile, own), total, weights, strict=True
         ):
             # Zeros stay zeros, which is how a user leaves out a tear.
             lit = True if plane.all() else plane != 0
             added = np.multiply(plane, scale, dtype=np.float32)
-            if lift is not None:
-                np.add(added, lift, out=added, where=lit)
+            np.add(added, lift, out=added, where=lit)
             plane_total += added
             np.add(plane_weight, weight, out=plane_weight, where=lit if self._padded else True)
 
     def _planes(self, tile: ImageSource, own: Box) -> Sequence[np.ndarray] | np.ndarray:
         if not self._destripe:
             return tile.read(own)
-        dark = 0.0 if self._flat_field is None else float(self._flat_field[0])
+        dark = self._flat_field[0]
         wholes = Box((own.start[0], 0, 0), (own.stop[0], *tile.shape[1:]))
         return [
             stripes.destripe(tile.read(plane)[0], self._destripe, dark)[own.slices[1:]].copy()
@@ -102,5 +99,10 @@ class Mosaic:
         ]
 
 
-def _ramp(length: int) -> np.ndarray:
-    return np.minimum(np.arange(1, length + 1), np.arange(length, 0, -1)).astype(np.float32)
+@functools.lru_cache(maxsize=4)
+def _factors(shape: tuple[int, int], flat_field: tuple[float, ...]) -> tuple[np.ndarray, ...]:
+    """A pixel's weight. Its corrected value times that weight is `pixel * scale + lift`."""
+    ramps = (np.minimum(np.arange(1, n + 1), np.arange(n, 0, -1)).astype(np.float32) for n in shape)
+    weight = np.multiply.outer(*ramps)
+    scale = weight * gain_over(np.array(flat_field), shape)
+    return weight, scale, (weight - scale) * np.float32(flat_field[0])

@@ -17,7 +17,7 @@ _REACH_SHARE, _LEAST_REACH_PX, _MOST_REACH_PLANES = 0.1, 12, 24
 _SLAB_PLANES = 64
 _SLAB_DEPTHS = 0.5, 0.25, 0.75, 0.05, 0.95
 _SEARCH_VOXELS = 2**15, 2**18
-_REFINING_VOXELS = 2**15
+_REFINING_VOXELS, _REFINING_ROUNDS, _SETTLED_PX = 2**15, 5, 0.05
 
 
 def neighbours(stage: np.ndarray, shapes: np.ndarray) -> np.ndarray:
@@ -114,10 +114,10 @@ def _searches(
         matches = np.zeros((CANDIDATES, 7))
         for row, match in zip(matches, found, strict=False):
             row[:] = *(match.offset * bins), *(match.sigma * bins), match.score
-        if bins.max() > 1 and is_clear(matches):
+        if is_clear(matches):
             centre = (_richest(coarse_a, coarse_b, found[0].offset) + 0.5) * bins
             fine = _refine(a, b, matches[0, OFFSET], bins // 2 + 2, centre)
-            if fine and fine.score >= _CLEAR_SCORE:
+            if fine and fine.score >= 0.7 * _CLEAR_SCORE:
                 matches[0, OFFSET], matches[0, SIGMA] = fine.offset, fine.sigma
         yield matches
         if bins.max() == 1:
@@ -133,19 +133,19 @@ def _halvings(shape: np.ndarray, voxels: int) -> np.ndarray:
 
 
 def _binned_texture(image: np.ndarray, bins: np.ndarray) -> np.ndarray:
-    """A bin is imaged unless it is all zeros, as in a tile's padding."""
-    counts = None if image.all() else bin_sums(image != 0, bins)
-    sums = bin_sums(image, bins)
-    if counts is None:
+    sums, imaged = bin_sums(image, bins), _imaged(image)
+    if imaged.all():
         return texture(sums, np.ones(sums.shape, bool))
-    if (counts == bins.prod()).mean() < (counts > 0).mean() / 2 or _speckled(counts > 0):
-        return texture(sums, np.ones(sums.shape, bool))
+    counts = bin_sums(imaged, bins)
     return texture(sums / np.maximum(counts, 1), counts > 0)
 
 
-def _speckled(imaged: np.ndarray) -> bool:
-    """Zeros are scattered where a background is clipped, and then they are measurements."""
-    return bool((imaged[..., 1:] != imaged[..., :-1]).sum() > 0.25 * (~imaged).sum())
+def _imaged(image: np.ndarray) -> np.ndarray:
+    """Stretches of zeros are padding. Scattered ones are a clipped background, and count."""
+    lit = image != 0
+    if lit.all() or np.count_nonzero(lit[..., 1:] != lit[..., :-1]) < 0.25 * (~lit).sum():
+        return lit
+    return np.ones_like(lit)
 
 
 def bin_sums(image: np.ndarray, bins: np.ndarray) -> np.ndarray:
@@ -172,14 +172,41 @@ def _richest(a: np.ndarray, b: np.ndarray, offset: np.ndarray) -> np.ndarray:
 def _refine(
     a: np.ndarray, b: np.ndarray, offset: np.ndarray, reach: np.ndarray, centre: np.ndarray
 ) -> Match | None:
-    """Match one window of the overlap at full resolution."""
-    in_a, in_b = shared_boxes(a.shape, b.shape, offset)
-    whole = np.array(in_a.shape)
-    size = np.minimum(whole, np.maximum(whole // _halvings(whole, _REFINING_VOXELS), 4 * reach))
-    start = np.clip(centre - in_a.start - size / 2, 0, whole - size).astype(int)
-    window, unbinned = _box(start, start + size).slices, np.ones(3, int)
-    fine_a = _binned_texture(a[in_a.slices][window], unbinned)
-    fine_b = _binned_texture(b[in_b.slices][window], unbinned)
-    for match in best_matches(fine_a, fine_b, np.zeros(3), reach, 1):
-        return match._replace(offset=match.offset + np.rint(offset))
-    return None
+    """Match one window at full resolution, moving both images until they coincide in it.
+
+    Only then do the window's edges, and the parabola through the peak, pull neither way.
+    """
+    match = None
+    for _ in range(_REFINING_ROUNDS):
+        whole, fraction = np.rint(offset).astype(int), offset - np.rint(offset)
+        in_a = shared_boxes(a.shape, b.shape, whole)[0]
+        shared = np.array(in_a.shape)
+        size = np.maximum(shared // _halvings(shared, _REFINING_VOXELS), 4 * reach).clip(0, shared)
+        start = np.clip(centre - size / 2, in_a.start, in_a.stop - size).astype(int)
+        fine_a, imaged_a = _window(a, start, size, fraction / 2)
+        fine_b, imaged_b = _window(b, start - whole, size, -fraction / 2)
+        textures = (texture(fine, imaged_a & imaged_b) for fine in (fine_a, fine_b))
+        found = best_matches(*textures, np.zeros(3), reach, 1)
+        if not found:
+            break
+        offset = offset + found[0].offset
+        match = found[0]._replace(offset=offset)
+        if np.abs(found[0].offset).max() < _SETTLED_PX:
+            break
+    return match
+
+
+def _window(
+    image: np.ndarray, start: np.ndarray, size: np.ndarray, shift: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The voxels from `start + shift` on, by linear interpolation, and which are imaged."""
+    wanted = _box(start - 1, start + size + 1)
+    there = wanted.clipped(Box.of(image.shape))
+    edges = np.abs([np.subtract(there.start, wanted.start), np.subtract(there.stop, wanted.stop)])
+    values = np.pad(image[there.slices], edges.T, "edge").astype(np.float32)
+    imaged = _imaged(values)
+    for share in shift.tolist():
+        middle, side = slice(1, -1), slice(2, None) if share > 0 else slice(-2)
+        values = np.moveaxis(values[middle] + abs(share) * (values[side] - values[middle]), 0, -1)
+        imaged = np.moveaxis(imaged[middle] & imaged[side], 0, -1)
+    return np.ascontiguousarray(values), np.ascontiguousarray(imaged)
