@@ -1,5 +1,6 @@
 """ihc_amyloid as the benchmarks use it: its split by slide, and its plaque-free squares."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -47,6 +48,22 @@ def split_tiles(data: Path) -> tuple[list[Tile], list[Tile]]:
         for slide in sorted({tile.slide for tile in tiles if tile.stain == stain})[1::2]
     }
     return [t for t in tiles if t.slide not in held_out], [t for t in tiles if t.slide in held_out]
+
+
+def plaque_free_mosaics(
+    tiles: list[Tile], count: int, rng: np.random.Generator
+) -> Iterator[tuple[str, np.ndarray]]:
+    """For each slide, `count` pictures of 6 × 6 of its plaque-free squares, drawn at random."""
+    for slide in sorted({tile.slide for tile in tiles if len(tile.plaque_free)}):
+        squares = [
+            tile.image[y0:y1, x0:x1]
+            for tile in tiles
+            for y0, x0, y1, x1 in tile.plaque_free
+            if tile.slide == slide
+        ]
+        for drawn in rng.integers(len(squares), size=(count, 6, 6)):
+            rows = [np.hstack([np.rot90(squares[n], rng.integers(4)) for n in r]) for r in drawn]
+            yield slide, np.vstack(rows)
 
 
 def _stain_of(slide: str) -> str:

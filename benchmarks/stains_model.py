@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.stains_data import PIXEL_UM, Tile, split_tiles
+from benchmarks.stains_data import PIXEL_UM, Tile, plaque_free_mosaics, split_tiles
 from plaquemap.core.labelled_section import LabelledSection
 from plaquemap.formats.model_folder import write_model
 from plaquemap.store.ownership import WORK, claim_folder
@@ -14,10 +14,12 @@ from plaquemap.training.stains.scenes import labelled_by_colour
 from plaquemap.training.stains.shipped import train_shipped
 
 
-def labelled(tile: Tile) -> LabelledSection:
-    share = labelled_by_colour(tile.image)
-    known = np.ones(share.shape, bool)
-    return LabelledSection(tile.path.name, tile.slide, tile.image, PIXEL_UM, share, known)
+def labelled(tiles: list[Tile]) -> list[LabelledSection]:
+    """Plaque-free squares teach it to leave out pigment that colour alone would mark."""
+    mosaics = plaque_free_mosaics(tiles, 2, np.random.default_rng(0))
+    pairs = [(tile.image, labelled_by_colour(tile.image)) for tile in tiles]
+    pairs += [(image, np.zeros(image.shape[:2], np.float32)) for _, image in mosaics]
+    return [LabelledSection("", "", image, PIXEL_UM, share, share >= 0) for image, share in pairs]
 
 
 def main() -> None:
@@ -33,7 +35,7 @@ def main() -> None:
     )
     with claim_folder(arguments.out, "train") as store:
         checkpoints = Checkpoints(store.under(f"{WORK}/{steps}"), 0, progress=True)
-        write_model(store, *train_shipped([*map(labelled, tiles)], steps, checkpoints, trained_on))
+        write_model(store, *train_shipped(labelled(tiles), steps, checkpoints, trained_on))
 
 
 if __name__ == "__main__":

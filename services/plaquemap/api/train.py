@@ -3,32 +3,34 @@
 import functools
 import hashlib
 import importlib
-import importlib.util
 import os
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import tifffile
 
 from plaquemap.api.run import run
+from plaquemap.api.train_sections import SectionTraining, train_on_sections
 from plaquemap.core.errors import InputError
-from plaquemap.core.geometry import Vector, triple
+from plaquemap.core.geometry import triple
 from plaquemap.core.labelled import LabelledBlock
 from plaquemap.core.model import Model, ModelCard, TrainingData, Validation
 from plaquemap.formats.images.units import spell_um
 from plaquemap.formats.labelled import read_labelled
 from plaquemap.formats.labelled.runs import read_run_labels
-from plaquemap.formats.model_folder import load_model, write_model
+from plaquemap.formats.labelled.sections import holds_sections, parse_pixel_size, read_sections
+from plaquemap.formats.model_folder import model_folder, write_model
 from plaquemap.measurement.evaluation import pool, tally
+from plaquemap.store.base import Store
 from plaquemap.store.folder import FolderStore
 from plaquemap.store.outputs import refuse_inputs_inside
-from plaquemap.store.ownership import WORK, claim_folder
 from plaquemap.training.held_out import hold_out, pick_threshold, threshold_for_count
 from plaquemap.training.outlines import outline
+from plaquemap.training.resuming import check_training, train_once
 from plaquemap.training.views import median_box_um
 
 if TYPE_CHECKING:
@@ -37,7 +39,6 @@ if TYPE_CHECKING:
 _MODULES = {"default": "fine_tuning", "chen2023": "chen2023"}
 _VERSION = 1
 """Raise it when a method changes, so that training does not resume from the old one's state."""
-_CHECKPOINTS, _RECEIPT = f"{WORK}/checkpoints", f"{WORK}/trained"
 _FEW_OBJECTS, _POOR_F1 = 30, 0.6
 
 
@@ -72,21 +73,27 @@ def train(
     data: str | os.PathLike[str],
     out: str | os.PathLike[str],
     *,
-    method: str = "default",
-    voxel_size: Vector | None = None,
+    method: str | None = None,
+    voxel_size: Sequence[float] | None = None,
+    start_from: str | Path | None = None,
     seed: int = 0,
     steps: int | None = None,
     progress: bool = False,
-) -> TrainResult:
-    """Learn a marker from a folder of blocks and their boxes or masks. Needs the `train` extra.
+) -> TrainResult | SectionTraining:
+    """Learn a marker from a folder of labelled 3D blocks or sections. Needs the `train` extra.
 
     Given the same `out` again, it goes on where it stopped. An earlier model there is only
-    replaced at the end.
+    replaced at the end. `start_from` is a model for sections to fine-tune.
     """
-    out = Path(out).expanduser()
-    refuse_inputs_inside(out, Path(data).expanduser())
-    blocks = read_labelled(data, voxel_size)
-    return train_on(blocks, out, method=method, seed=seed, steps=steps, progress=progress)
+    data, out = Path(data).expanduser(), Path(out).expanduser()
+    refuse_inputs_inside(out, data, None if start_from is None else model_folder(start_from))
+    options: dict[str, Any] = {"seed": seed, "steps": steps, "progress": progress}
+    if holds_sections(data):
+        labelled = read_sections(data, parse_pixel_size(voxel_size))
+        return train_on_sections(*labelled, out, method=method, start_from=start_from, **options)
+    if start_from is not None:
+        raise InputError("--start-from is for stained sections. Leave it out for 3D blocks.")
+    return train_on(read_labelled(data, voxel_size), out, method=method or "default", **options)
 
 
 def train_on(
@@ -99,7 +106,7 @@ def train_on(
     progress: bool = False,
 ) -> TrainResult:
     """`train`, for blocks that are in memory. The method may be a function of your own."""
-    _check(seed, steps)
+    check_training(seed, steps)
     learn = _method_named(method) if isinstance(method, str) else method
     # Only the train extra has these.
     import torch
@@ -111,35 +118,21 @@ def train_on(
     data = _describe(blocks, held_out, seed)
     name = method.strip().lower() if isinstance(method, str) else "own"
     key = f"{name}-{_VERSION}-{data.sha256[:16]}-{seed}-{steps}"
-    with claim_folder(out, "train") as store:
-        if finished := _finished(store, key):
-            return TrainResult(out, finished)
-        for other in set(store.names(_CHECKPOINTS)) - {key}:
-            store.delete(f"{_CHECKPOINTS}/{other}")
-        checkpoints = Checkpoints(store.under(f"{_CHECKPOINTS}/{key}"), seed, progress)
+
+    def teach(store: Store) -> tuple[Model, bytes]:
+        checkpoints = Checkpoints(store, seed, progress)
         device = "cuda" if torch.cuda.is_available() else "cpu"
         judges = (functools.partial(judge, held_out) for judge in (_validate, _carry_over))
         model, weights = learn(Lesson(training, held_out, steps, device, checkpoints, *judges))
-        model = _with(model, format_version=2, data=data)
-        write_model(store, model, weights)
-        store.write(_RECEIPT, f"{key} {model.sha256}".encode())
-        store.delete(_CHECKPOINTS)
-    return TrainResult(out, model.card)
+        return _with(model, format_version=2, data=data), weights
+
+    return TrainResult(out, train_once(out, key, teach).card)
 
 
 def _method_named(name: str) -> "Callable[[Lesson], Learnt]":
     if not (module := _MODULES.get(name.strip().lower())):
         raise InputError(f"There is no method {name!r:.40}. Give {' or '.join(_MODULES)}.")
     return importlib.import_module(f"plaquemap.training.{module}").learn
-
-
-def _check(seed: int, steps: int | None) -> None:
-    if not 0 <= seed < 2**32:
-        raise InputError(f"--seed cannot be {seed}. Give a number from 0 to {2**32 - 1}.")
-    if steps is not None and steps < 1:
-        raise InputError(f"--steps cannot be {steps}. Give 1 or more, or leave it out.")
-    if not all(map(importlib.util.find_spec, ("torch", "onnx", "safetensors"))):
-        raise InputError("Training needs PyTorch. Install it with: pip install 'plaquemap[train]'")
 
 
 def _describe(
@@ -159,15 +152,6 @@ def _describe(
         sha256=digest.hexdigest(),
         seed=seed,
     )
-
-
-def _finished(store: FolderStore, key: str) -> ModelCard | None:
-    """The card of the model in the store, if it is whole and was trained in just this way."""
-    try:
-        model, receipt = load_model(store.root), store.read(_RECEIPT)
-    except (InputError, FileNotFoundError):
-        return None
-    return model.card if receipt == f"{key} {model.sha256}".encode() else None
 
 
 def _validate(held_out: list[LabelledBlock], model: Model) -> ModelCard:

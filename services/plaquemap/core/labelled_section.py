@@ -26,7 +26,7 @@ class LabelledSection:
         return replace(self, image=image, share=share, known=known)
 
     def at(self, pixel_um: float) -> "LabelledSection":
-        """At another pixel size. A pixel is known if a quarter of it was, as strokes are thin."""
+        """At another pixel size. A pixel is known if a fifth of it was, as strokes are thin."""
         if pixel_um == self.pixel_um:
             return self
         sizes = (self.pixel_um, self.pixel_um), pixel_um
@@ -34,8 +34,16 @@ class LabelledSection:
         share = rescale(self.share * self.known, *sizes) / np.maximum(known, 1e-6)
         image = rescale_colours(self.image, *sizes)
         return replace(
-            self, image=image, pixel_um=pixel_um, share=share.clip(0, 1), known=known >= 0.25
+            self, image=image, pixel_um=pixel_um, share=share.clip(0, 1), known=known >= 0.2
         )
+
+
+def inside_boxes(boxes: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """For (n, 4) boxes of y0, x0, y1, x1."""
+    inside = np.zeros(shape, bool)
+    for y0, x0, y1, x1 in boxes:
+        inside[y0:y1, x0:x1] = True
+    return inside
 
 
 def rescale(plane: np.ndarray, own_um: tuple[float, float], pixel_um: float) -> np.ndarray:

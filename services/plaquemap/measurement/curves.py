@@ -1,6 +1,7 @@
 """ROC and precision-recall curves of a score for each pixel, and the threshold for a true load."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -25,8 +26,9 @@ class Curves:
         parts = ((part * weight).ravel() for part in (share, 1 - share))
         return cls(*(np.bincount(scores.ravel(), part, SCORE_STEPS + 1) for part in parts))
 
-    def __add__(self, other: "Curves") -> "Curves":
-        return Curves(self.deposit + other.deposit, self.background + other.background)
+    @classmethod
+    def pooled(cls, parts: Sequence["Curves"]) -> "Curves":
+        return cls(*np.sum([(part.deposit, part.background) for part in parts], axis=0))
 
     @property
     def recall(self) -> np.ndarray:

@@ -21,26 +21,28 @@ _ALIASES = dict.fromkeys(("block", "image", "file", "filename", "file_name"), "p
 }
 
 
-def read_boxes(path: Path, names: Collection[str]) -> dict[str, list[Mark]]:
-    """Only for the blocks that have rows."""
-    table = read_delimited(path, ["patch", *CORNERS], _ALIASES)
-    corners = np.stack([table.integers(name) for name in CORNERS], axis=1)
+def read_boxes(path: Path, names: Collection[str], flat: bool = False) -> dict[str, list[Mark]]:
+    """Only for the blocks that have rows. `flat` boxes have no z, and lie on plane 0."""
+    columns = [name for name in CORNERS if not (flat and name.startswith("z"))]
+    table = read_delimited(path, ["patch", *columns], _ALIASES)
+    corners = np.stack([table.integers(name) for name in columns], axis=1)
+    corners = np.insert(corners, [0, 2], [0, 1], axis=1) if flat else corners
     marks: dict[str, list[Mark]] = {}
     for name, line, box in zip(_blocks(table, names), table.lines, corners, strict=True):
         marks.setdefault(name, []).append(Mark(f"{path}, line {line}", box))
     return marks
 
 
-def read_groups(path: Path, names: Collection[str]) -> dict[str, str]:
+def read_groups(path: Path, names: Collection[str], column: str = "group") -> dict[str, str]:
     """From blocks.csv if there is one. Otherwise 753_0 and 753_3 make the group 753."""
     if not path.exists():
         groups = {name: name.rpartition("_")[0] or name for name in names}
         return groups if len(set(groups.values())) > 1 else {name: name for name in names}
-    table = read_delimited(path, ["patch", "group"], _ALIASES)
+    table = read_delimited(path, ["patch", column], _ALIASES)
     spelt = _spellings(names)
     stated: dict[str, str] = {}
     for row, cell in enumerate(table.columns["patch"]):
-        name, group = _block(cell, spelt), table.columns["group"][row]
+        name, group = _block(cell, spelt), table.columns[column][row]
         if name and stated.setdefault(name, group) != group:
             raise table.mistake("patch", row, "is in two groups. Keep one row")
     if missing := [name for name in names if not stated.get(name)]:

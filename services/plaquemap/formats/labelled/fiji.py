@@ -21,10 +21,10 @@ from plaquemap.store.inputs import is_litter
 _AREAS = {ROI_TYPE.RECT, ROI_TYPE.OVAL, ROI_TYPE.POLYGON, ROI_TYPE.FREEHAND, ROI_TYPE.TRACED}
 
 
-def read_shapes(path: Path) -> list[Mark]:
+def read_shapes(path: Path, flat: bool = False) -> list[Mark]:
     with naming_damage(path):
         if path.suffix.lower() == ".roi":
-            return [_shape(path, path.stem, ImagejRoi.frombytes(_limited(path)))]
+            return [_shape(path, path.stem, ImagejRoi.frombytes(_limited(path)), flat)]
         with zipfile.ZipFile(path) as archive:
             entries = [
                 entry
@@ -34,7 +34,9 @@ def read_shapes(path: Path) -> list[Mark]:
             refuse_many(path, len(entries))
             _refuse_large(path, sum(entry.file_size for entry in entries))
             return [
-                _shape(path, Path(entry.filename).stem, ImagejRoi.frombytes(archive.read(entry)))
+                _shape(
+                    path, Path(entry.filename).stem, ImagejRoi.frombytes(archive.read(entry)), flat
+                )
                 for entry in entries
             ]
 
@@ -60,7 +62,7 @@ def _refuse_large(path: Path, size: int) -> None:
         raise InputError(f"{path} holds over {MAX_LABEL_BYTES:,} bytes. Is it a set of ROIs?")
 
 
-def _shape(path: Path, entry: str, roi: ImagejRoi) -> Mark:
+def _shape(path: Path, entry: str, roi: ImagejRoi, flat: bool) -> Mark:
     name = roi.name or entry
     where = f"{path}, ROI {name!r:.60}"
     if roi.roitype not in _AREAS:
@@ -70,9 +72,9 @@ def _shape(path: Path, entry: str, roi: ImagejRoi) -> Mark:
     # A stack without metadata can open as a time series.
     in_hyperstack = roi.z_position if roi.z_position > 1 else max(roi.t_position, roi.z_position)
     plane = in_hyperstack or roi.position or (int(in_name[1]) if in_name else 0)
-    if plane < 1:
+    if plane < 1 and not flat:
         raise InputError(
             f"{where} is on no slice. In the ROI Manager, give it a position under Properties."
         )
     xy = np.array([[roi.left, roi.top], [roi.right, roi.bottom]])
-    return drawn_on_plane(where, plane - 1, xy, name)
+    return drawn_on_plane(where, 0 if flat else plane - 1, xy, name)

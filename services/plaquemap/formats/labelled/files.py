@@ -5,25 +5,29 @@ from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
+import tifffile
 from natsort import natsorted
 
 from plaquemap.core.errors import InputError
 from plaquemap.core.geometry import Box
 from plaquemap.core.labelled import as_objects
 from plaquemap.formats.images import NIFTI_SUFFIXES, open_image
-from plaquemap.formats.images.plane_names import TIFF_SUFFIXES
-from plaquemap.formats.images.reader import Reader, spell_shape
+from plaquemap.formats.images.plane_names import TIFF_SUFFIXES, is_tiff
+from plaquemap.formats.images.reader import Reader, naming_damage, spell_shape
 from plaquemap.formats.label_values import as_ids
+from plaquemap.formats.slides import PICTURE_SUFFIXES, SCANNER_SUFFIXES
+from plaquemap.formats.slides.pictures import open_picture
 from plaquemap.store.inputs import is_litter
 
 IMAGES, LABELS, MASKS = "images", "labels", "masks"
 IMAGE_SUFFIXES = (*TIFF_SUFFIXES, *NIFTI_SUFFIXES, ".zarr")
+SLIDE_SUFFIXES = (*TIFF_SUFFIXES, *PICTURE_SUFFIXES, *SCANNER_SUFFIXES)
 MAX_BLOCK_VOXELS = 2**28
 
 
 def block_name(file_name: str, suffixes: Iterable[str] = ()) -> str:
     """Without its endings: QuPath saves the labels of a.ome.tif as a.ome.tif.geojson."""
-    for endings in suffixes, IMAGE_SUFFIXES, [".ome"]:
+    for endings in suffixes, (*IMAGE_SUFFIXES, *SLIDE_SUFFIXES), [".ome"]:
         ending = next((e for e in endings if file_name.lower().endswith(e)), "")
         file_name = file_name[: len(file_name) - len(ending)]
     return file_name
@@ -59,6 +63,20 @@ def refuse_large(path: Path, shape: tuple[int, ...]) -> None:
             f"{path} has {spell_shape(shape)} voxels, over the limit of {MAX_BLOCK_VOXELS:,} "
             "for a block. Cut blocks from it with `plaquemap pick`."
         )
+
+
+def is_picture(path: Path) -> bool:
+    return path.suffix.lower() in PICTURE_SUFFIXES
+
+
+def read_values(path: Path) -> np.ndarray:
+    """A PNG's or TIFF's numbers as they are stored. Of a palette image, those are its indices."""
+    if not is_tiff(path.name):
+        with open_picture(path) as picture:
+            return np.asarray(picture)
+    with naming_damage(path), tifffile.TiffFile(path) as tiff:
+        refuse_large(path, tiff.series[0].shape)
+        return tiff.asarray().squeeze()
 
 
 def read_objects(source: Reader) -> np.ndarray:

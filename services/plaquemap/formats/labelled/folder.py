@@ -1,13 +1,13 @@
 """Bringing a folder's images together with their labels, whichever program made those."""
 
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from plaquemap.core.errors import InputError
-from plaquemap.core.geometry import Box, Vector
+from plaquemap.core.geometry import Box
 from plaquemap.core.labelled import LabelledBlock, boxes_of
 from plaquemap.core.settings import parse_settings
 from plaquemap.formats.images.reader import naming_damage, spell_shape
@@ -29,19 +29,19 @@ _READERS = {".csv": napari, ".zip": fiji, ".roi": fiji, ".geojson": qupath, ".js
 
 
 def read_labelled(
-    data: str | os.PathLike[str], voxel_size: Vector | None = None
+    data: str | os.PathLike[str], voxel_size: Sequence[float] | None = None
 ) -> list[LabelledBlock]:
     """Every block with its boxes. masks/ is opened only if the folder has no boxes at all."""
     folder = Path(data).expanduser()
     with naming_damage(folder):
         images = _images(folder)
-        marks = _marks(folder, images)
-    voxel_size = parse_settings({"image": folder, "voxel_size": voxel_size}).voxel_size
+        marks = read_marks(folder, images)
+    voxel_um = parse_settings({"image": folder, "voxel_size": voxel_size}).voxel_size
     groups = read_groups(child(folder, BLOCKS), images)
     blocks = []
     for name, path in images.items():
         source = open_block(path)
-        grid = describe_channel(path, 0, voxel_size).grid
+        grid = describe_channel(path, 0, voxel_um).grid
         if marks is None:
             mask = _fitting_mask(folder, name, grid.shape)
             boxes = boxes_of(mask)
@@ -73,18 +73,22 @@ def _images(folder: Path) -> dict[str, Path]:
     return images
 
 
-def _marks(folder: Path, names: Collection[str]) -> dict[str, list[Mark]] | None:
-    """For every block in order, or None if masks are the labels."""
+def read_marks(
+    folder: Path, names: Collection[str], flat: bool = False
+) -> dict[str, list[Mark]] | None:
+    """For every block in order, or None if masks are the labels. `flat` ones are in 2D."""
     table, files = child(folder, BOXES), _shape_files(folder, names)
     if not (table.exists() or files):
         if child(folder, MASKS).is_dir():
             return None
         raise InputError(f"{folder} has no labels. Add {BOXES}, {LABELS}/ or {MASKS}/.")
-    marks = read_boxes(table, names) if table.exists() else {}
+    marks = read_boxes(table, names, flat) if table.exists() else {}
     for name, path in files.items():
         if name in marks:
             raise InputError(f"Block {name} has boxes in both {table} and {path}. Keep one.")
-        shapes = _READERS[path.suffix.lower()].read_shapes(path) if path.stat().st_size else []
+        shapes = (
+            _READERS[path.suffix.lower()].read_shapes(path, flat) if path.stat().st_size else []
+        )
         marks[name] = join_planes(shapes)
     if not table.exists() and (missing := [name for name in names if name not in marks]):
         raise InputError(

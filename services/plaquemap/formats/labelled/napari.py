@@ -11,16 +11,17 @@ from plaquemap.formats.labelled.marks import Mark, drawn, no_area, refuse_many
 _AXES = ("axis_0", "axis_1", "axis_2")
 
 
-def read_shapes(path: Path) -> list[Mark]:
+def read_shapes(path: Path, flat: bool = False) -> list[Mark]:
     table = read_delimited(path, ["index", "shape_type", *_AXES[:2]])
-    if (axes := sum(name.startswith("axis_") for name in table.columns)) != 3 or (
-        _AXES[2] not in table.columns
-    ):
+    wanted = _AXES[: 3 - flat]
+    axes = sum(name.startswith("axis_") for name in table.columns)
+    if axes != len(wanted) or wanted[-1] not in table.columns:
         raise InputError(
-            f"{path} has shapes with {axes} axes, not z, y and x. In napari, open the block "
-            "alone, and add the shapes layer after it."
+            f"{path} has shapes with {axes} axes, not {'' if flat else 'z, '}y and x. In napari, "
+            "open the block alone, and add the shapes layer after it."
         )
-    vertices = np.stack([table.numbers(axis) for axis in _AXES], axis=1)
+    vertices = np.stack([table.numbers(axis) for axis in wanted], axis=1)
+    vertices = np.pad(vertices, [(0, 0), (int(flat), 0)])
     rows_of: dict[int, list[int]] = {}
     for row, index in enumerate(table.integers("index").tolist()):
         rows_of.setdefault(index, []).append(row)

@@ -19,7 +19,8 @@ from plaquemap.formats.text import read_text
 _CURE = "In QuPath, choose File, Export objects as GeoJSON."
 
 
-def read_shapes(path: Path) -> list[Mark]:
+def read_shapes(path: Path, flat: bool = False) -> list[Mark]:
+    """QuPath writes the shapes of a `flat` image as it does those of a first plane."""
     try:
         content = json.loads(read_text(path, MAX_LABEL_BYTES))
     except (ValueError, RecursionError) as error:

@@ -11,7 +11,7 @@ from torch.nn import functional as F
 from plaquemap.core.labelled_section import LabelledSection
 from plaquemap.training.checkpoints import Checkpoints
 from plaquemap.training.fit import Optimiser
-from plaquemap.training.stains.networks import IHCNet, SectionNetwork, StainNet
+from plaquemap.training.stains.networks import IHCNet, SectionNetwork
 
 _SIDE, _BATCH = 96, 24
 _IHCNET_SIDE, _IHCNET_BATCH = 204, {"cpu": 4, "cuda": 32}
@@ -61,7 +61,7 @@ def _some(wanted: np.ndarray) -> np.ndarray:
 
 
 def fit_default(
-    network: StainNet, crops: Crops, steps: int, checkpoints: Checkpoints, rate: float
+    network: SectionNetwork, crops: Crops, steps: int, checkpoints: Checkpoints, rate: float
 ) -> None:
     optimiser = Optimiser(network.to(_device()).train())
     for step, rng in checkpoints.steps("Learning", steps, network, optimiser.parts):

@@ -13,7 +13,7 @@ from plaquemap.segmentation.stains.absorbance import absorbance, transmitted
 from plaquemap.simulate.fields import log_uniform
 from plaquemap.simulate.tau import CHROMOGENS, Pathology, Staining, stain, texture
 
-_REDDER = 0.24
+_REDDER = 0.25
 """By how much more than its tissue a real deposit absorbs blue and green rather than red."""
 _COUNTERSTAINS = np.array([[0.65, 0.7, 0.29], [0.55, 0.8, 0.2], [0.8, 0.55, 0.2], [0.58] * 3])
 """Haematoxylin, cresyl violet, thionine, and the grey of unstained tissue."""
@@ -37,7 +37,7 @@ def make_scene(
     """`real` tiles bring their own deposits, at their own pixel size or a coarser one."""
     if pixel_um < 15 and rng.uniform() < 0.7:
         tissue, own = _real_tissue(real[rng.integers(len(real))], pixel_um, side, rng)
-        haze = 0.1 if own.mean() > 0.01 else 0.35
+        haze = 0.1 if own.mean() > 0.01 else 0.45
     else:
         tissue, own = _made_up_tissue(pixel_um, side, rng), np.zeros((side, side), np.float32)
         haze = 0.05
@@ -46,7 +46,7 @@ def make_scene(
     if rng.uniform() < 0.08:  # A field wider than the network's view must be dense to count.
         area_mm2 = (side * pixel_um / 1000) ** 2
         pathology = Pathology(0, 0, 3 / area_mm2, (20 * pixel_um, side * pixel_um))
-        staining = replace(staining, density=(1.1, 3.5))
+        staining = replace(staining, density=(1.2, 3.5))
     image, share = stain(tissue, pixel_um, rng, pathology, staining)
     share = (1 - (1 - share) * (1 - own)).astype(np.float16)
     return LabelledSection("", "", image, pixel_um, share, np.broadcast_to(True, share.shape))
@@ -109,7 +109,7 @@ def _made_up_tissue(pixel_um: float, side: int, rng: np.random.Generator) -> np.
     absorbed = (amount + nuclei * rng.uniform(0, 2.5))[..., None] * _counterstain(rng)
     # Myelin, thickness and unspecific chromogen make tissue beige or pink.
     tint = rng.dirichlet([1, 0.4, 0.3]) @ CHROMOGENS
-    absorbed += (rng.uniform(0, 0.75) ** 2 * np.exp(0.15 * field(10, 100)))[..., None] * tint
+    absorbed += (rng.uniform(0, 0.88) ** 2 * np.exp(0.15 * field(10, 100)))[..., None] * tint
     absorbed *= (field(30, 200) > rng.uniform(-2.5, 0))[..., None]
     dirt = (field(2, 30) > rng.uniform(1.5, 5)) * rng.uniform(0.3, 4)
     return transmitted(absorbed + dirt[..., None] + rng.uniform(0, 0.12)).clip(0)

@@ -1,9 +1,7 @@
 """Setting images aside, and choosing a model's threshold on them."""
 
-import functools
 import itertools
-import operator
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -43,13 +41,9 @@ def curves_of(method: StainMethod, network: bytes, sections: Iterable[LabelledSe
     """Over the labelled pixels, as `run` scores them."""
     card = StainCard(method=method, thresholds=(Threshold(pixel_um=1, probability=0.5),))
     segmenter = start_segmenter(StainModel(card, network))
-    return pooled(
+    return Curves.pooled(
         [Curves.of(score_image(s.image, card, segmenter), s.share, s.known) for s in sections]
     )
-
-
-def pooled(curves: Sequence[Curves]) -> Curves:
-    return functools.reduce(operator.add, curves)
 
 
 def threshold_of(curves: Curves, pixel_um: float) -> Threshold:
