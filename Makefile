@@ -11,6 +11,7 @@ SERVICES := coordinator ingest preprocess detect postprocess register stats
 
 .PHONY: demo test test-cluster test-images images stack bench bench-speed bench-accuracy bench-registration model
 .PHONY: chaos proto bench-cluster bench-statistics bench-boxes bench-comparison
+.PHONY: bench-stains stain-model
 
 demo: .venv/base-installed
 	$(BIN)/plaquemap demo demo-out
@@ -65,6 +66,12 @@ bench-boxes: .venv/dev-installed
 
 bench-comparison: .venv/dev-installed
 	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.comparison --data $(DATA)
+
+bench-stains: .venv/dev-installed
+	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.stains --data $(DATA)
+
+stain-model: .venv/dev-installed
+	$(BIN)/python -m benchmarks.stains_model stains-out/shipped --data $(DATA)
 
 bench-statistics: .venv/dev-installed
 	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.table2

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from plaquemap.api.compare import compare
     from plaquemap.api.demo import demo
     from plaquemap.api.evaluate import evaluate
+    from plaquemap.api.explain import explain
     from plaquemap.api.export import export
     from plaquemap.api.pick import pick
     from plaquemap.api.register import register
@@ -38,6 +39,7 @@ __all__ = [
     "compare",
     "demo",
     "evaluate",
+    "explain",
     "export",
     "import_atlas",
     "pick",

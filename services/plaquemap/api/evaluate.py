@@ -30,6 +30,7 @@ from plaquemap.formats.labelled.files import (
     by_name,
     child,
 )
+from plaquemap.formats.labelled.runs import image_of
 from plaquemap.formats.labelled.sections import parse_pixel_size
 from plaquemap.formats.slides import PICTURE_SUFFIXES
 from plaquemap.measurement.curves import Curves
@@ -232,8 +233,8 @@ def _paired(prediction: Path, truth: Path, truths: dict[str, Path]) -> dict[str,
     paired: dict[str, Path] = {}
     for name, path in _masks(prediction).items():
         if name not in truths and is_run(path):
-            image = next(iter(FinishedRun.read(path).inputs.markers.values())).path
-            name = block_name(image.name)
+            run = FinishedRun.read(path)
+            name = block_name(image_of(path, run, next(iter(run.inputs.markers))).path.name)
         if name not in truths:
             raise InputError(f"{truth} has no mask named {name} for {path}. Name the two alike.")
         if paired.setdefault(name, path) != path:

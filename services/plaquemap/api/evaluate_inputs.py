@@ -13,10 +13,11 @@ from plaquemap.core.labelled import as_objects, labels_on
 from plaquemap.core.labelled_section import rescale_colours
 from plaquemap.core.model import SCORE_STEPS
 from plaquemap.core.stain_model import StainModel
-from plaquemap.formats.finished_run import is_run
+from plaquemap.formats import layout
+from plaquemap.formats.finished_run import FinishedRun, is_run
 from plaquemap.formats.label_values import as_ids
 from plaquemap.formats.labelled.files import is_picture, open_block, read_values
-from plaquemap.formats.labelled.runs import read_run_labels
+from plaquemap.formats.labelled.runs import read_plane, read_run_labels
 from plaquemap.formats.labelled.sections import (
     PixelSize,
     list_patches,
@@ -42,7 +43,7 @@ def read_found(path: Path, marker: str | None, probabilities: bool | None = Fals
     """With `probabilities` None, one plane of fractions is taken for them."""
     if is_run(path):
         labels = read_run_labels(path, marker)
-        return Found(labels.data, labels.grid.voxel_um)
+        return Found(labels.data, labels.grid.voxel_um, _run_scores(path, labels.grid))
     if is_picture(path):
         values, voxel_um = (read_values if probabilities else read_marked)(path)[None], None
     else:
@@ -86,6 +87,18 @@ def _segment(
     scores = score_image(image, model.card, segmenter)[None]
     scores = labels_on(scores, grid.resampled((1.0, pixel_um, pixel_um)), grid)
     return Found(as_objects(scores >= model.card.threshold_at(pixel_um)), grid.voxel_um, scores)
+
+
+def _run_scores(out: Path, grid: Grid) -> np.ndarray | None:
+    """A run keeps no scores, but those of a slide can be had again while its model is there."""
+    run = FinishedRun.read(out)
+    try:
+        model = load_stain_model(run.settings["model"], run.model_sha256)
+    except InputError:
+        return None
+    segmenter = start_segmenter(model, run.settings["precision"] == "fp32")
+    scores = score_image(read_plane(out, run, layout.IMAGE), model.card, segmenter)
+    return labels_on(scores[None], run.working_grid, grid)
 
 
 def _as_scores(values: np.ndarray, path: Path) -> np.ndarray:
