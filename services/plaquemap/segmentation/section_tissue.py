@@ -7,7 +7,10 @@ from scipy import ndimage
 LEAST_TISSUE_SHARE = 0.05
 _SQUARE_UM = 250.0
 _SPECK_UM, _NARROWEST_SECTION_UM, _LARGEST_GAP_UM = 40.0, 200.0, 100.0
-_DUST_SHARE = 0.005
+_WHOLE_SECTION_UM, _MOST_CUT_OFF = 600.0, 0.25
+_DUST_SHARE, _LARGEST_DUST_UM2 = 0.01, 2e6
+_SPECK_DIFFERENCE, _MOST_SPECKS = 8.0, 0.01
+_PALEST_HOLE = 0.65
 _BLACK, _WHITE_L = 12, 99.5
 _DARKEST_GLASS_L, _MOST_GLASS_CHROMA, _MOST_GLASS_GRAIN = 65.0, 20.0, 0.8
 _DARKEST_INNER_GLASS_L, _MOST_INNER_GLASS_CHROMA = 85.0, 6.0
@@ -19,11 +22,10 @@ def find_section(rgb: np.ndarray, pixel_um: float) -> np.ndarray:
     """All that was scanned is tissue, unless glass shows around something the size of a section."""
     scanned = ~_black_padding(rgb, pixel_um)
     # Deposits and nuclei must not decide, or the mask would follow the burden.
-    lab = _lab(cv2.medianBlur(rgb, _odd(_SPECK_UM / pixel_um)))
-    grain = np.abs(_lab(rgb)[..., 0] - lab[..., 0])
-    tissue, glass = _apart_from_glass(lab, grain, scanned, pixel_um)
+    smooth, sharp = _lab(cv2.medianBlur(rgb, _odd(_SPECK_UM / pixel_um))), _lab(rgb)
+    tissue, glass = _apart_from_glass(smooth, sharp, scanned, pixel_um)
     if glass is not None and glass[0] > _WHITE_L:  # It may be padding, with the glass inside.
-        inner, glass = _apart_from_glass(lab, grain, tissue, pixel_um)
+        inner, glass = _apart_from_glass(smooth, sharp, tissue, pixel_um)
         is_bright = glass is not None and glass[0] > _DARKEST_INNER_GLASS_L
         if glass is not None and is_bright and np.hypot(*glass[1:]) < _MOST_INNER_GLASS_CHROMA:
             return inner
@@ -51,22 +53,48 @@ def spread(cells: np.ndarray, side: int, shape: tuple[int, ...]) -> np.ndarray:
 
 
 def _apart_from_glass(
-    lab: np.ndarray, grain: np.ndarray, within: np.ndarray, pixel_um: float
+    smooth: np.ndarray, sharp: np.ndarray, within: np.ndarray, pixel_um: float
 ) -> tuple[np.ndarray, np.ndarray | None]:
     """The tissue and the glass's colour; or `within` and None, if no glass shows in it."""
-    glass = _brightest_plateau(lab, within)
+    glass = _brightest_plateau(smooth, within)
     if glass is None or np.hypot(*glass[1:]) > _MOST_GLASS_CHROMA:
         return within, None
-    apart = lab - glass
-    np.minimum(apart[..., 0], 0, out=apart[..., 0])  # No tissue is brighter than glass.
-    difference = np.sqrt(np.einsum("yxc,yxc->yx", apart, apart))
-    steps = np.minimum(difference[within] * _STEPS_PER_UNIT, 255).astype(np.uint8)
-    tissue = within & (difference > _threshold(steps))
-    bare = _opened(within & ~tissue, _LARGEST_GAP_UM / pixel_um)
-    if bare.sum() < _LEAST_GLASS_SHARE * within.sum() or grain[bare].mean() > _MOST_GLASS_GRAIN:
+    difference = _difference(smooth, glass)
+    threshold = _threshold(np.minimum(difference[within] * _STEPS_PER_UNIT, 255).astype(np.uint8))
+    pale = within & (difference <= threshold)
+    bare = _opened(pale, _LARGEST_GAP_UM / pixel_um)
+    if bare.sum() < _LEAST_GLASS_SHARE * within.sum():
         return within, None
-    tissue = _sections(within & ~_joined_to(within & ~tissue, bare), pixel_um)
-    return (tissue, glass) if tissue.any() else (within, None)
+    bare = _clear_parts(_joined_to(pale, bare), difference, _PALEST_HOLE * threshold)
+    # Pale tissue differs from glass by its nuclei and deposits. A whole section leaves no doubt.
+    grain = np.abs(sharp[..., 0] - smooth[..., 0])[bare].mean()
+    specks = _difference(sharp, glass) > threshold + _SPECK_DIFFERENCE + 4 * grain
+    tissue = within & ~bare
+    is_clean = grain < _MOST_GLASS_GRAIN and specks[bare].mean() < _MOST_SPECKS
+    is_whole = np.r_[tissue[0], tissue[-1], tissue[:, 0], tissue[:, -1]].mean() < _MOST_CUT_OFF
+    widths_um = [_NARROWEST_SECTION_UM] * is_clean + [_WHOLE_SECTION_UM] * is_whole
+    if not widths_um or not _opened(tissue, min(widths_um) / pixel_um).any():
+        return within, None
+    # The median wipes out what is thin, such as a vessel in the meninges.
+    return _without_dust(tissue | (within & specks), pixel_um), glass
+
+
+def _difference(lab: np.ndarray, glass: np.ndarray) -> np.ndarray:
+    """ΔE, but nothing that is brighter than glass is tissue."""
+    apart = lab - glass
+    np.minimum(apart[..., 0], 0, out=apart[..., 0])
+    return np.sqrt(np.einsum("yxc,yxc->yx", apart, apart))
+
+
+def _clear_parts(bare: np.ndarray, difference: np.ndarray, limit: float) -> np.ndarray:
+    """Unlike a ventricle, a stretch of unstained white matter is faintly coloured throughout."""
+    labels = cv2.connectedComponents(bare.view(np.uint8), connectivity=4)[1][bare]
+    sizes = np.bincount(labels)
+    clear = np.bincount(labels, difference[bare]) <= limit * sizes
+    clear[sizes.argmax()] = True
+    kept = bare.copy()
+    kept[bare] = clear[labels]
+    return kept
 
 
 def _threshold(steps: np.ndarray) -> float:
@@ -93,13 +121,11 @@ def _brightest_plateau(lab: np.ndarray, within: np.ndarray) -> np.ndarray | None
     return np.median(lab[within & (np.abs(lightness - level) <= 1.5)][::7], axis=0)
 
 
-def _sections(mask: np.ndarray, pixel_um: float) -> np.ndarray:
-    """Without dust, hairs and lone deposits."""
+def _without_dust(mask: np.ndarray, pixel_um: float) -> np.ndarray:
     _, labels, sizes, _ = cv2.connectedComponentsWithStats(mask.view(np.uint8))
-    kept = np.zeros(len(sizes), bool)
-    kept[labels[_opened(mask, _NARROWEST_SECTION_UM / pixel_um)]] = True
     areas = sizes[:, cv2.CC_STAT_AREA]
-    return (kept & (areas >= _DUST_SHARE * areas[kept].max(initial=0)))[labels]
+    areas[0] = 0
+    return (areas >= min(_DUST_SHARE * areas.max(), _LARGEST_DUST_UM2 / pixel_um**2))[labels]
 
 
 def _black_padding(rgb: np.ndarray, pixel_um: float) -> np.ndarray:
