@@ -4,7 +4,8 @@ from plaquemap.core.messages import Job, SeriesJob
 from plaquemap.core.places import Place, parse_place
 from plaquemap.core.settings import Settings
 from plaquemap.formats.sample import describe_sample
-from plaquemap.formats.slides.series import describe_series, holds_slides
+from plaquemap.formats.slides.kinds import holds_slides
+from plaquemap.formats.slides.series import describe_series
 from plaquemap.runtime.job import define_job
 from plaquemap.runtime.series_job import define_series_job
 

@@ -46,6 +46,8 @@ def _image(job: SeriesJob, slide: Slide) -> Step:
     depends_on = [_VERSIONS["image"], slide.fingerprint, slide.grid, job.levels(slide), prefix]
     step = Step(f"image-{slide.name}", depends_on, [], [f"{prefix}/{part}" for part in parts])
     steps = SlideSteps(job, step, {}, slide)
+    if slide.tiles:
+        steps.then(f"Stitching {slide.name}", "ingest.slides.stitch")
     steps.then(f"Reading {slide.name}" * (len(boxes) > 1), "ingest.slides.copy_box", boxes)
     return steps.then("", "ingest.slides.finish").step
 
@@ -54,7 +56,11 @@ def _tissue(job: SeriesJob, slide: Slide, image: Step) -> Step:
     masks = slide.grey_matter, slide.damage, slide.normalisation_region
     depends_on = [_VERSIONS["tissue"], job.settings.tissue, *map(job.series.fingerprint_of, masks)]
     step = Step(f"tissue-{slide.name}", depends_on, [image])
-    return SlideSteps(job, step, {}, slide).then("", "preprocess.slides.outline_tissue").step
+    return (
+        SlideSteps(job, step, {"image": image}, slide)
+        .then("", "preprocess.slides.outline_tissue")
+        .step
+    )
 
 
 def _objects(job: SeriesJob, slide: Slide, image: Step, tissue: Step) -> Step:

@@ -18,9 +18,9 @@ _LEAST_GLASS_SHARE = 0.01
 _LEAST_DIFFERENCE, _STEPS_PER_UNIT = 2.5, 4
 
 
-def find_section(rgb: np.ndarray, pixel_um: float) -> np.ndarray:
+def find_section(rgb: np.ndarray, pixel_um: float, scanned: np.ndarray | bool = True) -> np.ndarray:
     """All that was scanned is tissue, unless glass shows around something the size of a section."""
-    scanned = ~_black_padding(rgb, pixel_um)
+    scanned = scanned & ~_black_padding(rgb, pixel_um)
     # Deposits and nuclei must not decide, or the mask would follow the burden.
     smooth, sharp = _lab(cv2.medianBlur(rgb, _odd(_SPECK_UM / pixel_um))), _lab(rgb)
     tissue, glass = _apart_from_glass(smooth, sharp, scanned, pixel_um)
@@ -72,8 +72,8 @@ def _apart_from_glass(
     tissue = within & ~bare
     is_clean = grain < _MOST_GLASS_GRAIN and specks[bare].mean() < _MOST_SPECKS
     is_whole = np.r_[tissue[0], tissue[-1], tissue[:, 0], tissue[:, -1]].mean() < _MOST_CUT_OFF
-    widths_um = [_NARROWEST_SECTION_UM] * is_clean + [_WHOLE_SECTION_UM] * is_whole
-    if not widths_um or not _opened(tissue, min(widths_um) / pixel_um).any():
+    width_um = _NARROWEST_SECTION_UM if is_clean else _WHOLE_SECTION_UM
+    if not ((is_clean or is_whole) and _opened(tissue, width_um / pixel_um).any()):
         return within, None
     # The median wipes out what is thin, such as a vessel in the meninges.
     return _without_dust(tissue | (within & specks), pixel_um), glass

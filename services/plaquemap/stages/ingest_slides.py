@@ -4,8 +4,15 @@ from plaquemap.core.messages import SeriesTask
 from plaquemap.formats.slides import layout
 from plaquemap.formats.slides.pyramid import PlanePyramid
 from plaquemap.formats.slides.resampled import read_from_pyramid, read_pixels, shrink
-from plaquemap.formats.slides.sources import confirm_unchanged, open_source
+from plaquemap.formats.slides.sources import STITCHED, confirm_unchanged, open_source
 from plaquemap.store.base import Store
+
+
+def stitch(task: SeriesTask, store: Store) -> None:
+    from plaquemap.formats.slides.mosaics import stitch_tiles  # Slow to import.
+
+    assert task.slide.tiles
+    store.write_arrays(f"{task.folder}/{STITCHED}", stitch_tiles(task.slide.tiles))
 
 
 def copy_box(task: SeriesTask, store: Store) -> None:

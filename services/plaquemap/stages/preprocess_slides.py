@@ -8,6 +8,7 @@ from plaquemap.formats.slides import layout
 from plaquemap.formats.slides.masks import read_mask
 from plaquemap.formats.slides.pyramid import PlanePyramid
 from plaquemap.formats.slides.resampled import shrink
+from plaquemap.formats.slides.sources import scanned_part
 from plaquemap.formats.slides.surveys import SectionView, write_masks, write_section
 from plaquemap.segmentation.section_tissue import find_section, without_sparse_squares
 from plaquemap.store.base import Store
@@ -19,10 +20,9 @@ def outline_tissue(task: SeriesTask, store: Store) -> None:
     slide, levels = task.slide, task.job.levels(task.slide)
     image, cells = PlanePyramid(store, layout.image_prefix(task.job, slide)), levels.cells
     rgb = image.read(level=levels.level_of(levels.cell_factor))
-    if task.job.settings.tissue == "all":
-        tissue = np.ones(cells.shape[1:], bool)
-    else:
-        tissue = find_section(rgb, cells.voxel_um[1])
+    tissue = scanned_part(slide, store, task.inputs["image"], cells)
+    if task.job.settings.tissue == "find":
+        tissue = find_section(rgb, cells.voxel_um[1], tissue)
     if not tissue.any() or np.median(rgb[tissue][::5].max(axis=1)) < _DARKEST_BRIGHTFIELD:
         raise InputError(
             f"{slide.path} is nearly black, so it is no brightfield image of a section. Export "

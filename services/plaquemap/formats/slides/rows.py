@@ -11,11 +11,12 @@ from plaquemap.core.places import BucketPath, Place, parse_place
 from plaquemap.core.series_settings import MAX_SLIDES, SlideRow
 from plaquemap.core.settings import Settings
 from plaquemap.formats.delimited import Table, parse_delimited
+from plaquemap.formats.images import is_zarr
 from plaquemap.formats.slides import is_slide_name
+from plaquemap.formats.slides.kinds import is_mosaic, is_table
 from plaquemap.formats.text import read_text
 from plaquemap.store.inputs import InputPath, reach
 
-TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
 _MAX_TABLE_BYTES = 2**22
 _ALIASES = {
     **dict.fromkeys(("file", "filename", "file_name", "path", "slide"), "image"),
@@ -28,10 +29,6 @@ _ALIASES = {
 }
 _NUMBERS = ("number", "position_um", "thickness_um", "pixel_um")
 _FILES = ("image", "grey_matter", "damage", "normalisation_region", "landmarks")
-
-
-def is_table(place: object) -> bool:
-    return isinstance(place, Path | BucketPath) and place.suffix.lower() in TABLE_SUFFIXES
 
 
 def read_slide_table(path: InputPath) -> tuple[tuple[SlideRow, ...], list[str]]:
@@ -96,7 +93,7 @@ def list_rows(settings: Settings) -> tuple[tuple[SlideRow, ...], list[str]]:
 
 
 def _slides_at(path: InputPath, settings: Settings) -> list[InputPath]:
-    if not path.is_dir() or _is_one_mosaic(path, settings):
+    if not path.is_dir() or is_zarr(path) or is_mosaic(path, settings):
         return [path]
     entries = natsorted(path.iterdir(), key=lambda entry: entry.name.lower())
     files = [entry for entry in entries if is_slide_name(entry.name) and entry.is_file()]
@@ -104,8 +101,3 @@ def _slides_at(path: InputPath, settings: Settings) -> list[InputPath]:
     if not slides:
         raise InputError(f"{path} holds no slides. Give the folder that has them directly in it.")
     return slides
-
-
-def _is_one_mosaic(folder: InputPath, settings: Settings) -> bool:
-    """Numbered pictures could be tiles or sections, so what was said of them decides."""
-    return False

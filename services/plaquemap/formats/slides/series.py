@@ -1,5 +1,6 @@
 """From what the user gave to a series whose files and geometry have been checked."""
 
+import hashlib
 import re
 from collections import Counter
 from collections.abc import Sequence
@@ -10,49 +11,16 @@ from plaquemap.core.places import Place, places_in
 from plaquemap.core.series import Series, Slide, plane_grid
 from plaquemap.core.series_settings import SeriesKeys, SlideRow
 from plaquemap.core.settings import MAX_MARKERS, Settings
-from plaquemap.formats.images.plane_names import is_tiff
-from plaquemap.formats.images.reader import fingerprint_of, naming_damage
-from plaquemap.formats.slides import is_slide_name, open_slide
+from plaquemap.formats.slides import fingerprint, open_slide
+from plaquemap.formats.slides.kinds import is_mosaic
 from plaquemap.formats.slides.positions import position_rows
-from plaquemap.formats.slides.rows import is_table, list_rows
-from plaquemap.store.inputs import InputPath, files_under, is_litter, reach
+from plaquemap.formats.slides.rows import list_rows
+from plaquemap.store.inputs import InputPath, reach
 
 _MASKS = ("grey_matter", "damage", "normalisation_region")
 _COPIED = ("thickness_um", "batch", "blockface", "landmarks", "mirrored", *_MASKS)
 _ONLY_FOR_VOLUMES = ("channel", "reference", "reference_channel")
 _LARGEST_SLIDE_UM = 500_000
-
-
-def holds_slides(settings: Settings) -> bool:
-    """Whether the sample is colour sections rather than a 3D image. No pixel is read."""
-    first = settings.marker_images[0]
-    if settings.slides or first is None or is_table(first):
-        return True
-    if settings.channel is not None or any(
-        m.channel is not None for m in settings.markers.values()
-    ):
-        return False
-    path = reach(first)
-    with naming_damage(path):
-        files = [path] if path.is_file() else _first_images(path)
-    if not files or not is_slide_name(files[0].name):
-        return False
-    if not is_tiff(files[0].name):
-        return True
-    from plaquemap.formats.slides.tiff import is_colour_plane
-
-    return is_colour_plane(files[0])
-
-
-def _first_images(folder: InputPath) -> list[InputPath]:
-    """Those of the kind that most are: a folder of planes may hold a snapshot too."""
-    entries = sorted(folder.iterdir(), key=lambda entry: entry.name) if folder.is_dir() else []
-    images = [entry for entry in entries if is_slide_name(entry.name)]
-    if not images:
-        return []
-    [(commonest, count)] = Counter(image.suffix.lower() for image in images).most_common(1)
-    is_most = 2 * count >= sum(not is_litter(entry.name) for entry in entries) or count > 2
-    return [image for image in images if image.suffix.lower() == commonest and is_most]
 
 
 def describe_series(settings: Settings) -> Series:
@@ -85,21 +53,6 @@ def describe_series(settings: Settings) -> Series:
         fingerprints={str(place): fingerprint(place) for place in others},
         notes=tuple(notes),
     )
-
-
-def files_of(place: Place) -> list[InputPath]:
-    """A file, or all that a folder holds."""
-    path = reach(place)
-    if not path.exists():
-        raise InputError(f"{path} does not exist. Check the path.")
-    if path.is_file():
-        return [path]
-    return [file for file in files_under(path) if not is_litter(str(file)[len(str(path)) :])]
-
-
-def fingerprint(place: Place) -> str:
-    with naming_damage(place):
-        return fingerprint_of(files_of(place))
 
 
 def _named(settings: Settings) -> list[Place]:
@@ -154,13 +107,12 @@ def _describe(row: SlideRow, name: str, settings: Settings, where: dict[str, Any
 
     assert row.image and row.marker
     given = settings.voxel_size[1:] if settings.voxel_size else settings.pixel_size
-    reader = open_slide(row.image.absolute())
-    reader.verify()
-    if not (pixel_um := row.pixel_um or given or reader.pixel_um):
+    shape, pixel_um, source = _inspect(reach(row.image).absolute(), row.pixel_um or given, settings)
+    if not pixel_um:
         raise InputError(
             f"{row.image} does not state its pixel size. Give it in µm with --voxel-size Y X."
         )
-    grid = plane_grid(reader.shape, pixel_um)
+    grid = plane_grid(shape, pixel_um)
     if max(grid.extent_um) > _LARGEST_SLIDE_UM:
         raise InputError(
             f"{row.image} would be {max(grid.extent_um) / 1000:,.0f} mm wide. Check that the pixel "
@@ -168,16 +120,25 @@ def _describe(row: SlideRow, name: str, settings: Settings, where: dict[str, Any
         )
     for mask in filter(None, (getattr(row, kind) for kind in _MASKS)):
         check_mask(mask, grid)
-    return Slide(
-        name=name,
-        marker=row.marker,
-        path=row.image.absolute(),
-        fingerprint=fingerprint(row.image),
-        grid=grid,
-        read_width=reader.read_width,
-        **where,
-        **{key: getattr(row, key) for key in _COPIED},
-    )
+    copied = {key: getattr(row, key) for key in _COPIED}
+    return Slide(name=name, marker=row.marker, grid=grid, **source, **where, **copied)
+
+
+def _inspect(
+    path: InputPath, given_um: tuple[float, float] | None, settings: Settings
+) -> tuple[tuple[int, int], tuple[float, float] | None, dict[str, Any]]:
+    """The shape, the pixel size, and the fields of `Slide` that say how to read it."""
+    if is_mosaic(path, settings):
+        from plaquemap.formats.slides.mosaics import find_camera_tiles, frame_of
+
+        tiles = find_camera_tiles(path, given_um, settings.overlap)
+        digest = hashlib.sha256(tiles.model_dump_json().encode()).hexdigest()[:32]
+        source = {"path": path, "fingerprint": digest, "read_width": 1, "tiles": tiles}
+        return frame_of(tiles), tiles.voxel_um[1:] if tiles.voxel_um else None, source
+    reader = open_slide(path)
+    reader.verify()
+    source = {"path": path, "fingerprint": fingerprint(path), "read_width": reader.read_width}
+    return reader.shape, given_um or reader.pixel_um, source
 
 
 def _refuse_wrong_count(slides: Sequence[Slide], settings: Settings) -> None:
