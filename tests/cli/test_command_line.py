@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 from importlib.metadata import version
+from typing import get_args
 
 import pytest
 
@@ -71,7 +72,8 @@ def test_each_command_fits_its_python_function(line):
     flags = parse(line)
     signature = inspect.signature(getattr(plaquemap, flags.pop("function")), eval_str=True)
     signature.bind(**flags)
-    assert callable(signature.return_annotation.summary)
+    returned = signature.return_annotation
+    assert all(callable(kind.summary) for kind in get_args(returned) or [returned])
 
 
 @pytest.mark.parametrize(
