@@ -1,15 +1,16 @@
 """What a layout says about its tiles, before any of them is opened."""
 
 import itertools
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import PureWindowsPath
 from typing import Literal
 
 import numpy as np
 
 from plaquemap.core.errors import InputError
 from plaquemap.core.geometry import Vector
-from plaquemap.core.places import lies_in
 from plaquemap.formats.images.plane_names import name_some
 from plaquemap.store.inputs import InputPath
 
@@ -53,13 +54,13 @@ class Listing:
 
 def inside(folder: InputPath, listed: str, source: InputPath) -> InputPath:
     """The file that a list names. It may have been written on Windows."""
-    path = folder / listed.replace("\\", "/")
-    if "\0" in listed or not lies_in(path, folder):
+    relative = PureWindowsPath(listed)
+    if "\0" in listed or relative.anchor or ".." in relative.parts:
         raise InputError(
             f"{source} names {listed!r:.100}, which is outside its folder. "
             "Keep the list beside the tiles, and give their names from there."
         )
-    return path
+    return folder / relative.as_posix()
 
 
 def refuse_holes(folder: InputPath, cells: np.ndarray, names: Sequence[str]) -> None:
@@ -75,9 +76,23 @@ def refuse_holes(folder: InputPath, cells: np.ndarray, names: Sequence[str]) -> 
             )
     present = set(map(tuple, cells.tolist()))
     absent = (cell for cell in itertools.product(*lines) if cell not in present)
-    if holes := [f"({a:.12g}, {b:.12g})" for a, b in itertools.islice(absent, 8)]:
+    if holes := [_name_of(cell, cells, names) for cell in itertools.islice(absent, 8)]:
         raise InputError(
-            f"{folder} lacks the tiles numbered {name_some(holes)}, in a grid from {names[0]} to "
-            f"{names[-1]}. Restore them or, if they were never imaged, list the others in a "
-            "TileConfiguration.txt."
+            f"{folder} lacks tiles of its grid: {name_some(holes)}. Restore them or, if they were "
+            "never imaged, list the others in a TileConfiguration.txt."
         )
+
+
+def _name_of(cell: tuple[float, ...], cells: np.ndarray, names: Sequence[str]) -> str:
+    """A missing tile's name, put together from a tile in its row and one in its column."""
+    in_row, in_column = (np.flatnonzero(cells[:, axis] == cell[axis]) for axis in (0, 1))
+    row, column = (re.split(r"(\d+)", names[tiles[0]]) for tiles in (in_row, in_column))
+    split = [re.split(r"(\d+)", name) for name in names]
+    if any(len(parts) != len(row) for parts in split):
+        return f"the one in line with {names[in_row[0]]} and {names[in_column[0]]}"
+    of_rows = [
+        len({(first, parts[k]) for first, parts in zip(cells[:, 0], split, strict=True)})
+        == len(set(cells[:, 0]))
+        for k in range(len(row))
+    ]
+    return "".join(a if by_row else b for a, b, by_row in zip(row, column, of_rows, strict=True))
