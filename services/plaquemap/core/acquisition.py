@@ -7,6 +7,32 @@ from plaquemap.core.geometry import Shape, Vector
 from plaquemap.core.places import PlaceField
 
 
+class Slant(BaseModel):
+    """How far, in µm and with its sign, one step in an oblique stack moves in the section."""
+
+    model_config = ConfigDict(frozen=True)
+
+    x_per_frame: float
+    z_per_row: float
+    x_per_row: float
+    y_per_column: float
+
+    @property
+    def voxel_um(self) -> Vector:
+        """Of the upright stack that keeps every row, column and frame."""
+        return abs(self.z_per_row), abs(self.y_per_column), abs(self.x_per_frame)
+
+    def binned(self, voxel_um: Vector) -> "Slant":
+        """Once rows and columns are of that size. Frames are only added up whole."""
+        depth, width, step = np.divide(voxel_um, self.voxel_um).tolist()
+        return Slant(
+            x_per_frame=self.x_per_frame * max(1, int(step)),
+            z_per_row=self.z_per_row * depth,
+            x_per_row=self.x_per_row * depth,
+            y_per_column=self.y_per_column * width,
+        )
+
+
 class TileFile(BaseModel):
     """Enough to open one channel of a tile in another process, and to notice that it changed."""
 
@@ -17,6 +43,8 @@ class TileFile(BaseModel):
     part: int | None = None
     """Which tile, in a file that holds several."""
     fingerprint: str = ""
+    slant: Slant | None = None
+    """Only for an oblique stack. The tile is then that stack set upright."""
 
 
 class Tile(BaseModel):
@@ -41,6 +69,10 @@ class Section(BaseModel):
     tiles: tuple[Tile, ...]
 
     @property
+    def oblique(self) -> bool:
+        return self.tiles[0].files[0].slant is not None
+
+    @property
     def stage_px(self) -> np.ndarray:
         return np.array([tile.stage_px for tile in self.tiles])
 
@@ -61,6 +93,8 @@ class Acquisition(BaseModel):
     dtype: str
     voxel_um: Vector | None
     """None if neither the files nor the user state it. A single plane is as deep as a pixel."""
+    thick: bool = False
+    """Whether the sections are slabs cut from a brain, which are to be flattened and joined."""
 
     @property
     def rgb(self) -> bool:

@@ -1,0 +1,157 @@
+"""The JSON in a .vsr: which takes to use, and what each one holds."""
+
+import json
+import re
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import Annotated, Any, TypeVar
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
+
+from plaquemap.core.errors import InputError
+from plaquemap.core.geometry import Vector, triple
+from plaquemap.formats.text import read_text
+from plaquemap.formats.visor import RAW_IMAGES
+from plaquemap.store.inputs import InputPath
+
+SELECTED = "selected.json"
+_MAX_BYTES = 2**22
+_TAKE = re.compile(r"slice_(\d{1,4})(_[\w.-]*)?", re.IGNORECASE)
+_T = TypeVar("_T")
+_Index = Annotated[int, Field(ge=0)]
+
+
+class _Stated(BaseModel):
+    model_config = ConfigDict(
+        frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True, str_strip_whitespace=True
+    )
+
+
+class _Selection(_Stated):
+    name: str
+    channels: list[str]
+
+
+class Stack(_Stated):
+    index: _Index
+    label: str
+    position: tuple[float, float]
+    """x and y, in mm."""
+
+
+class Laser(_Stated):
+    index: _Index
+    wavelength: str
+    exposure: float | None = None
+    """In ms."""
+    velocity: float | None = None
+    """In mm/s."""
+
+
+class _Visor(_Stated):
+    visor_stacks: list[Stack] = Field(min_length=1)
+    channels: list[Laser] = Field(min_length=1)
+
+
+class _Transformation(_Stated):
+    scale: tuple[float, float, float, float, float] = (1, 1, 1, 1, 1)
+
+
+class _Scaled(_Stated):
+    coordinateTransformations: list[_Transformation] = []
+
+
+class _Level(_Scaled):
+    path: str = Field(pattern=r"^\w[\w-]*$")
+
+
+class _Multiscale(_Scaled):
+    datasets: list[_Level] = Field(min_length=1)
+
+
+class _Ome(_Stated):
+    multiscales: list[_Multiscale] = Field(min_length=1)
+
+
+class _Attributes(_Stated):
+    ome: _Ome
+    visor: _Visor
+
+
+class _Group(_Stated):
+    attributes: _Attributes
+
+
+@dataclass(frozen=True)
+class Take:
+    """One imaging of one slice."""
+
+    name: str
+    array: InputPath
+    """The finest level."""
+    scale_um: Vector
+    """Between frames, rows and columns."""
+    stacks: list[Stack]
+    lasers: list[Laser]
+    """Those that are selected, by index."""
+
+
+def selected_takes(vsr: InputPath) -> dict[int, dict[InputPath, list[str] | None]]:
+    """By slice number, each take's folder and the wavelengths to use. None is all of them."""
+    raw = vsr / RAW_IMAGES
+    chosen: list[tuple[str, list[str] | None]]
+    if (raw / SELECTED).is_file():
+        chosen = [(row.name, row.channels) for row in read_json(raw / SELECTED, list[_Selection])]
+    else:
+        names = sorted(path.name for path in raw.iterdir()) if raw.is_dir() else []
+        chosen = [(name, None) for name in names if name.startswith("slice_")]
+    slices: dict[int, dict[InputPath, list[str] | None]] = defaultdict(dict)
+    for name, wavelengths in chosen:
+        found = _TAKE.fullmatch(name.removesuffix(".zarr"))
+        if not found:
+            raise InputError(
+                f"{raw} has a take named {name!r:.80}. Name takes like slice_1_10x, by the number "
+                "of their slice."
+            )
+        takes, folder = slices[int(found[1])], raw / f"{found[0]}.zarr"
+        takes[folder] = wavelengths and [*(takes.get(folder) or []), *wavelengths]
+    return dict(sorted(slices.items()))
+
+
+def read_take(folder: InputPath, wavelengths: list[str] | None) -> Take:
+    if not (folder / "zarr.json").is_file():
+        raise InputError(f"{folder} is missing. Restore it, or take it out of {SELECTED}.")
+    stated = read_json(folder / "zarr.json", _Group).attributes
+    multiscale = stated.ome.multiscales[0]
+    level = multiscale.datasets[0]
+    steps = [*level.coordinateTransformations, *multiscale.coordinateTransformations]
+    scale = np.prod([np.ones(5), *(step.scale for step in steps)], axis=0)
+    lasers = sorted(stated.visor.channels, key=lambda laser: laser.index)
+    if lacking := set(wavelengths or ()) - {laser.wavelength for laser in lasers}:
+        raise InputError(f"{folder} has no channel {min(lacking):.40}. Correct {SELECTED}.")
+    return Take(
+        folder.name.removesuffix(".zarr"),
+        folder / level.path,
+        triple(scale[2:].tolist()),
+        sorted(stated.visor.visor_stacks, key=lambda stack: stack.index),
+        [laser for laser in lasers if wavelengths is None or laser.wavelength in wavelengths],
+    )
+
+
+def read_json(path: InputPath, model: type[_T]) -> _T:
+    try:
+        content: Any = json.loads(read_text(path, _MAX_BYTES), object_pairs_hook=_once_each)
+        return TypeAdapter(model).validate_python(content)
+    except ValidationError as error:
+        first = error.errors()[0]
+        problem = f"{'.'.join(map(str, first['loc'])):.200}: {first['msg']}"
+    except (ValueError, RecursionError) as error:
+        problem = f"{error!s:.200}"
+    raise InputError(f"{path} does not follow VISoR's schema ({problem}). Correct or restore it.")
+
+
+def _once_each(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(dict(pairs)) < len(pairs):
+        raise ValueError("a key is given twice")
+    return dict(pairs)
