@@ -15,7 +15,7 @@ _VENDOR_READERS = "aicspylibczi h5py hdf5plugin nd2"
 _PACKAGES = {
     "coordinator": "",
     "ingest": f"{_READERS} {_VENDOR_READERS} numba opencv-python-headless openpyxl pandas "
-    "pillow pyyaml",
+    "pillow pyarrow pyyaml",
     "preprocess": f"{_READERS} numba opencv-python-headless pillow",
     "detect": f"{_READERS} numba opencv-python-headless openvino pillow tritonclient",
     "postprocess": "numba opencv-python-headless scipy tensorstore",

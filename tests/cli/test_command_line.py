@@ -22,6 +22,7 @@ SETTINGS = (
     "--workers 2 --block-size 64 128 128 --channel 1 --marker tau --reference-channel 0 "
     "--reference-voxel-size 10 10 10 --exclude-regions cc VS --full-resolution "
     "--precision fp32 --tissue all --planes 9 --reference-planes 4 --overlap 0.1 --destripe x "
+    "--thick-sections 3 --sheet-angle 45 "
     "--spacing 60 --thickness 20 --lost 3 4 --anchoring a --normalise none --reference-batch b"
 )
 

@@ -5,15 +5,18 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from plaquemap.core.errors import InputError, ending_on_outage
+from plaquemap.core.messages import Job, SeriesJob
 from plaquemap.core.places import Place, PlaceLike, parse_place
 from plaquemap.formats import layout
 from plaquemap.formats.sample import load_settings
+from plaquemap.runtime.assembled import is_unassembled, with_assembly
 from plaquemap.runtime.embedded import run_steps
 from plaquemap.runtime.estimate import worker_count
 from plaquemap.runtime.planner import plan
 from plaquemap.runtime.record import write_record
 from plaquemap.runtime.settling import inputs_of, settle_job
-from plaquemap.runtime.steps import Ledger
+from plaquemap.runtime.steps import Ledger, Step
+from plaquemap.store.base import Store
 from plaquemap.store.inputs import reach
 from plaquemap.store.outputs import refuse_inputs_inside
 from plaquemap.store.ownership import claim
@@ -65,10 +68,15 @@ def run(
     chosen = load_settings(input, **settings)
     job = settle_job(chosen)
     refuse_inputs_inside(folder, *inputs_of(job))
-    steps = plan(job)
     with claim(folder, "run") as store:
-        ledger = Ledger(store)
-        left = ledger.prepare(steps, layout.RUN_RECORD)
-        if left:
-            run_steps(left, store, worker_count(job), progress)
-        return RunResult(folder, write_record(job, steps, store))
+        if is_unassembled(job := with_assembly(job, store)):
+            _carry_out(job, store, progress)
+            job = with_assembly(job, store)
+        return RunResult(folder, write_record(job, _carry_out(job, store, progress), store))
+
+
+def _carry_out(job: Job | SeriesJob, store: Store, progress: bool) -> list[Step]:
+    steps = plan(job)
+    if left := Ledger(store).prepare(steps, layout.RUN_RECORD):
+        run_steps(left, store, worker_count(job), progress)
+    return steps

@@ -13,6 +13,8 @@ from plaquemap.formats import layout
 from plaquemap.formats.images.plane_names import name_some
 from plaquemap.formats.images.units import spell_um
 from plaquemap.formats.tiles import find_tiles
+from plaquemap.formats.visor import is_vsr
+from plaquemap.formats.visor.slices import read_vsr
 from plaquemap.runtime.estimate import most_workers
 from plaquemap.runtime.pool import worker_pool
 from plaquemap.runtime.stitching import SEAMS, TASKS, StitchJob, forget, stitch_section
@@ -66,6 +68,7 @@ def stitch(
     voxel_size: Sequence[float] | None = None,
     overlap: float | None = None,
     destripe: str | None = None,
+    sheet_angle: float | None = None,
     flat_field: bool = True,
     workers: int | None = None,
     progress: bool = False,
@@ -79,8 +82,11 @@ def stitch(
     place = place.expanduser().resolve() if isinstance(place, Path) else place
     sizes = None if voxel_size is None else [*voxel_size[:1] * (len(voxel_size) == 2), *voxel_size]
     given = {"voxel_size": sizes, "overlap": overlap, "destripe": destripe, "workers": workers}
-    settings = parse_settings({"image": place} | given)
-    found = find_tiles(place, voxel_size, settings.overlap)
+    settings = parse_settings({"image": place, "sheet_angle": sheet_angle} | given)
+    if is_vsr(place):
+        found = read_vsr(place, settings.voxel_size, settings.sheet_angle)
+    else:
+        found = find_tiles(place, voxel_size, settings.overlap)
     files = [file for section in found.sections for tile in section.tiles for file in tile.files]
     refuse_inputs_inside(out, place, *{file.path for file in files})
     voxels = sum(section.shapes.prod(axis=1).sum() for section in found.sections)

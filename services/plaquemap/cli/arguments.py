@@ -82,7 +82,7 @@ def _stitch(commands: Any) -> None:
     tiles = "a folder of tiles, a TileConfiguration.txt, a TeraStitcher project, or a mosaic file"
     parser.add_argument("tiles", metavar="TILES", help=tiles + OR_BUCKET)
     parser.add_argument("--out", type=Path, required=True, help=OUT)
-    add_flags(parser, "--voxel-size", "--overlap", "--destripe", "--workers")
+    add_flags(parser, "--voxel-size", "--overlap", "--destripe", "--sheet-angle", "--workers")
     parser.add_argument(
         "--no-flat-field",
         dest="flat_field",

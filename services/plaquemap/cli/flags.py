@@ -54,9 +54,19 @@ FLAGS: dict[str, dict[str, Any]] = {
         "help": "between neighbouring tiles, if only their names place them",
     },
     "--destripe": {"metavar": "x|y", "help": "remove stripes that run along this axis of a tile"},
+    "--thick-sections": {
+        "type": int,
+        "metavar": "N",
+        "help": "how many INPUT holds, to be joined into one brain",
+    },
+    "--sheet-angle": {
+        "type": float,
+        "metavar": "DEGREES",
+        "help": "of VISoR's frames (default: as stored, or else 45)",
+    },
     "--spacing": {"type": float, "metavar": "UM", "help": "from one slide of a series to the next"},
-    "--thickness": {"type": float, "metavar": "UM", "help": "of the sections on slides"},
-    "--lost": {"nargs": "+", "metavar": "N", "help": "the numbers of slides that a series lacks"},
+    "--thickness": {"type": float, "metavar": "UM", "help": "at which sections were cut"},
+    "--lost": {"nargs": "+", "metavar": "N", "help": "the numbers of sections that were lost"},
     "--anchoring": {"type": Path, "metavar": "FILE", "help": "of slides, by QuickNII or DeepSlice"},
     "--normalise": {
         "metavar": "scale|additive|none",

@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict
 
 from plaquemap.core.geometry import Box, Grid, Shape, ceil_div, triple
 from plaquemap.core.levels import overview_level
-from plaquemap.core.sample import Sample
+from plaquemap.core.sample import Channel, Sample
 from plaquemap.core.series import Series, Slide, SlideLevels
 from plaquemap.core.settings import Settings
 from plaquemap.core.tiling import Tiling
@@ -27,6 +27,15 @@ Action = Literal[
     "postprocess.label_block",
     "postprocess.finish",
     "stats.quantify_sample",
+    "ingest.tiles.lay_out",
+    "ingest.tiles.shrink_tile",
+    "ingest.tiles.measure_seams",
+    "ingest.tiles.place_tiles",
+    "ingest.tiles.fuse",
+    "ingest.tiles.sum_up",
+    "ingest.sections.survey",
+    "ingest.sections.match_faces",
+    "ingest.sections.join",
     "ingest.slides.stitch",
     "ingest.slides.copy_box",
     "ingest.slides.finish",
@@ -81,6 +90,12 @@ class Job(BaseModel):
     atlas_fingerprint: str | None = None
     notes: tuple[str, ...]
     """What a reader of the results must know."""
+    state: Literal["arriving", "unassembled", "settled"] = "settled"
+    """Until raw tiles have all arrived and been assembled, the grids' shapes are estimates."""
+
+    def source_grid(self, channel: Channel) -> Grid:
+        """The grid that ingest finds a channel on. Raw tiles are assembled on the working grid."""
+        return self.grid if self.sample.acquisition else channel.grid
 
     @property
     def tiling(self) -> Tiling:
@@ -168,6 +183,8 @@ class Task(BaseTask):
     job: Job
     marker: str = ""
     full_resolution: bool = False
+    shares: int = 1
+    """For work on raw tiles, among how many boxes along x it is divided."""
 
 
 class SeriesTask(BaseTask):

@@ -2,6 +2,7 @@
 
 from pydantic import BaseModel, ConfigDict
 
+from plaquemap.core.acquisition import Acquisition
 from plaquemap.core.geometry import Grid, Shape
 from plaquemap.core.places import PlaceField
 
@@ -31,6 +32,13 @@ class Sample(BaseModel):
     reference: Channel | None
     """Covers the same extent from the same corner, perhaps at another voxel size."""
     orientation: str | None
+    acquisition: Acquisition | None = None
+    """The raw tiles that it is assembled from. Their channels are the markers and the reference."""
+
+    @property
+    def is_cut(self) -> bool:
+        """Whether it has cut faces inside it."""
+        return bool(self.acquisition and self.acquisition.sections[1:])
 
     @property
     def grid(self) -> Grid:

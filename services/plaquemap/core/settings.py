@@ -87,6 +87,10 @@ class Settings(SeriesKeys):
     """`all` takes every voxel as tissue, for a crop whose dim parts look like its surround."""
     overlap: Annotated[float, AfterValidator(_fraction_of_a_tile)] | None = None
     destripe: Annotated[Literal["x", "y"], BeforeValidator(lower)] | None = None
+    thick_sections: _Count | None = None
+    """How many there are, without lost ones. The image is then a .vsr, or a folder of them."""
+    sheet_angle: Annotated[float, Field(ge=5, le=175)] | None = None
+    """Between an oblique stack's frames and its scan, in degrees. Overrules stored transforms."""
     workers: _Count | None = None
     """None is as many as cores and memory allow."""
     block_size: BlockSize | None = None

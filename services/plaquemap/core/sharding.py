@@ -9,15 +9,18 @@ import numpy as np
 
 from plaquemap.core.geometry import Box, Grid, Shape, round_up, triple
 from plaquemap.core.sample import Channel
+from plaquemap.core.source import ImageSource
 
 _SLAB_BYTES = 2**28
 _DECODED_VOXELS = 2**26
 _SMALLEST_READING_VOXELS = 2**25
 
 
-def reading_shape(source: Channel, target_grid: Grid, shard: Shape) -> Shape:
+def reading_shape(
+    source: Channel | ImageSource, source_grid: Grid, target_grid: Grid, shard: Shape
+) -> Shape:
     """A whole number of shards that can be read without decoding much that lies outside them."""
-    scales = np.divide(source.grid.voxel_um, target_grid.voxel_um)
+    scales = np.divide(source_grid.voxel_um, target_grid.voxel_um)
     unit = np.multiply(source.read_unit, scales)
     aligned = (scales == 1) & ((unit % shard == 0) | (shard % unit == 0))
     for units in (4, 2, 1):

@@ -38,6 +38,8 @@ class Assembled(BaseModel):
     shape: Shape
     """Of the working grid."""
     notes: tuple[str, ...]
+    cuts_um: tuple[float, ...] = ()
+    """The z of each cut face in the image."""
 
 
 def write_assembled(store: Store, folder: str, assembled: Assembled) -> None:

@@ -19,11 +19,19 @@ REGISTRATION_FILES = (
 )
 """In the order of writing: a folder with the last is whole, and passed the quality gate."""
 REPORT, RUN_RECORD = "report.html", "run.json"
+POSITIONS, SEAMS = "positions.csv", "seams.csv"
+THICK_SECTIONS, CUT_FACES = "sections.csv", "cut_faces.csv"
+ASSEMBLY = "assembly"
+"""The name and the role of the last step that assembles a raw sample."""
 STUDY_RECORD = "compare.json"
 
 SHARD = (32, 512, 512)
 BOX_LEVELS = 3
 """This many levels are written along with each box, from memory."""
+
+
+def section_role(number: int) -> str:
+    return f"section/{number}"
 
 
 def level_count(grid: Grid) -> int:

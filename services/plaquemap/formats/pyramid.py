@@ -91,6 +91,12 @@ def create_image(
     write_group(store, prefix, multiscales=[_multiscale(grid, channels, ", ".join(markers))])
 
 
+def create_volume(store: Store, prefix: str, shape: Shape, dtype: str) -> None:
+    """Level 0 alone and no group, for what only later steps read."""
+    grid = Grid(shape, (1.0, 1.0, 1.0))
+    _create_levels(store, prefix, grid, dtype, [], SHARD, [(16, 64, 64)], FOR_NOISE, count=1)
+
+
 def create_labels(
     store: Store, prefix: str, grid: Grid, block_shape: Shape, tile_shape: Shape
 ) -> None:
@@ -121,9 +127,10 @@ def _create_levels(
     shard: Shape,
     chunks: list[Shape],
     compressor: dict[str, Any],
+    count: int | None = None,
 ) -> None:
     one = [1] * len(channels)
-    for level in range(level_count(grid)):
+    for level in range(count or level_count(grid)):
         chunk = chunks[level] if level < BOX_LEVELS else _CHUNK if shard[0] > 1 else _FLAT_CHUNK
         shape, shards = [*channels, *grid.coarsened(2**level).shape], [*one, *_shard(shard, level)]
         metadata = sharded(shape, dtype, shards, [*one, *chunk], compressor)

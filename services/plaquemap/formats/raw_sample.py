@@ -154,7 +154,9 @@ def _section(path: InputPath, settings: Settings) -> Acquisition:
         reader = open_image(place, 0)
         reader.verify()
         files = [
-            TileFile(path=place, channel=number, fingerprint=open_image(place, number).fingerprint())
+            TileFile(
+                path=place, channel=number, fingerprint=open_image(place, number).fingerprint()
+            )
             for number in range(reader.channels)
         ]
         tile = Tile(name=path.name, shape=reader.shape, stage_px=(0, 0, 0), files=files)
@@ -197,7 +199,9 @@ def _channel_index(found: Acquisition, number: int | None) -> int:
         return number
     if str(number) in found.channels:
         return found.channels.index(str(number))
-    listed = [str(n) if name == str(n) else f"{n} ({name})" for n, name in enumerate(found.channels)]
+    listed = [
+        str(n) if name == str(n) else f"{n} ({name})" for n, name in enumerate(found.channels)
+    ]
     raise InputError(
         f"{found.path} has the channels {name_some(listed, 16)}. Choose one with --channel (for "
         "a reference, --reference-channel)."

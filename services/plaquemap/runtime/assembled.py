@@ -15,7 +15,7 @@ def is_unassembled(job: Job | SeriesJob) -> bool:
 
 
 def with_assembly(job: Job | SeriesJob, store: Store) -> Job | SeriesJob:
-    """The job with the image's true size, if the store holds its assembly. Else the job as it is."""
+    """The job with the image's true size, if the store holds its assembly."""
     if not isinstance(job, Job) or job.state != "unassembled":
         return job
     step = assembly_steps(job)[layout.ASSEMBLY]
@@ -25,7 +25,9 @@ def with_assembly(job: Job | SeriesJob, store: Store) -> Job | SeriesJob:
     working = Grid(assembled.shape, job.grid.voxel_um, job.grid.origin_um)
     raw = {"grid": Grid(working.resampled(sample.grid.voxel_um).shape, sample.grid.voxel_um)}
     channels = {
-        "markers": {name: channel.model_copy(update=raw) for name, channel in sample.markers.items()},
+        "markers": {
+            name: channel.model_copy(update=raw) for name, channel in sample.markers.items()
+        },
         "reference": sample.reference and sample.reference.model_copy(update=raw),
     }
     settled = define_job(sample.model_copy(update=channels), job.settings, working)

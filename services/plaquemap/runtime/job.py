@@ -22,9 +22,10 @@ _COARSE_AXIS = 3.0
 """In the model's voxels."""
 
 
-def define_job(sample: Sample, settings: Settings) -> Job:
+def define_job(sample: Sample, settings: Settings, assembled: Grid | None = None) -> Job:
+    """`assembled` is the working grid that a raw sample has turned out to have."""
     model = load_model(settings.model)
-    grid = working_grid(sample.grid, model.card.voxel_size)
+    grid = assembled or working_grid(sample.grid, model.card.voxel_size)
     if 2 ** overview_level(grid) > min(SHARD):
         size = " × ".join(f"{extent / 1000:.0f}" for extent in grid.extent_um)
         most_cm3 = float(f"{MOST_WORKING_VOXELS * grid.voxel_um3 / 1e12:.2g}")
@@ -42,6 +43,7 @@ def define_job(sample: Sample, settings: Settings) -> Job:
         model_sha256=model.sha256,
         atlas_fingerprint=checked_atlas(settings),
         notes=tuple(_notes(sample.grid, grid, model.card.voxel_size)),
+        state="unassembled" if sample.acquisition and not assembled else "settled",
     )
 
 

@@ -7,6 +7,7 @@ from plaquemap.core.messages import Action, Cut, Job, SeriesJob, Task
 from plaquemap.core.sample import Channel
 from plaquemap.core.sharding import reading_shape
 from plaquemap.formats import layout
+from plaquemap.runtime.assembly_steps import assembly_steps
 from plaquemap.runtime.slide_planner import plan_series
 from plaquemap.runtime.steps import Phase, Step, Tasks
 
@@ -19,16 +20,27 @@ def plan(job: Job | SeriesJob) -> list[Step]:
     """In order of need. Registration precedes detection so that a bad one fails early."""
     if isinstance(job, SeriesJob):
         return plan_series(job)
-    frame, images = _images(job, full_resolution=False)
+    raw = assembly_steps(job)
+    if job.state != "settled":
+        return list(raw.values())
+    frame, images = _images(job, raw, full_resolution=False)
     first = next(iter(images.values()))
-    anatomy = _reference(job, job.sample.reference) if job.sample.reference else first
+    anatomy = _reference(job, raw, job.sample.reference) if job.sample.reference else first
     tissue = _tissue(job, anatomy)
     registration = [_registration(job, anatomy, tissue)] if job.settings.atlas else []
     objects = {marker: _objects(job, marker, image, tissue) for marker, image in images.items()}
-    steps = [frame, *images.values(), anatomy, tissue, *registration, *objects.values()]
-    steps.append(_stats(job, first, tissue, objects, registration))
+    steps = [
+        *raw.values(),
+        frame,
+        *images.values(),
+        anatomy,
+        tissue,
+        *registration,
+        *objects.values(),
+    ]
+    steps.append(_stats(job, raw, first, tissue, objects, registration))
     if job.settings.full_resolution:
-        frame, images = _images(job, full_resolution=True)
+        frame, images = _images(job, raw, full_resolution=True)
         steps += [frame, *images.values()]
     return list(dict.fromkeys(steps))
 
@@ -47,7 +59,7 @@ class _Builder:
         return self
 
 
-def _images(job: Job, full_resolution: bool) -> tuple[Step, dict[str, Step]]:
+def _images(job: Job, raw: dict[str, Step], full_resolution: bool) -> tuple[Step, dict[str, Step]]:
     """The step that lays out the pyramid, and one that fills it for each marker."""
     name, prefix = ("full", layout.FULL_IMAGE) if full_resolution else ("image", layout.IMAGE)
     grid = job.sample.grid if full_resolution else job.grid
@@ -57,18 +69,19 @@ def _images(job: Job, full_resolution: bool) -> tuple[Step, dict[str, Step]]:
     _Builder(job, frame, {}, full_resolution=full_resolution).then("", "ingest.lay_out")
     steps = {}
     for marker, channel in job.sample.markers.items():
-        step = steps[marker] = Step(f"{name}-{marker}", _identity(channel), [frame])
-        builder = _Builder(job, step, {}, marker=marker, full_resolution=full_resolution)
+        step = steps[marker] = Step(f"{name}-{marker}", _identity(channel), [frame, *raw.values()])
+        builder = _Builder(job, step, raw, marker=marker, full_resolution=full_resolution)
         title = f"Copying {marker}" if full_resolution else f"Reading {marker}"
-        builder.then(title, "ingest.copy_box", _reading_boxes(channel, grid, layout.SHARD))
+        builder.then(title, "ingest.copy_box", _reading_boxes(job, channel, grid, layout.SHARD))
         builder.then("", "ingest.finish")
     return frame, steps
 
 
-def _reference(job: Job, reference: Channel) -> Step:
-    step = Step("reference", [_VERSIONS["image"], _identity(reference), job.overview])
-    boxes = _reading_boxes(reference, job.overview, _REFERENCE_BOX)
-    builder = _Builder(job, step, {}).then(
+def _reference(job: Job, raw: dict[str, Step], reference: Channel) -> Step:
+    depends_on = [_VERSIONS["image"], _identity(reference), job.overview]
+    step = Step("reference", depends_on, list(raw.values()))
+    boxes = _reading_boxes(job, reference, job.overview, _REFERENCE_BOX)
+    builder = _Builder(job, step, raw).then(
         "Reading the reference", "ingest.shrink_reference", boxes
     )
     return builder.then("", "ingest.finish_reference").step
@@ -105,15 +118,21 @@ def _objects(job: Job, marker: str, image: Step, tissue: Step) -> Step:
 
 
 def _stats(
-    job: Job, image: Step, tissue: Step, objects: dict[str, Step], registration: list[Step]
+    job: Job,
+    raw: dict[str, Step],
+    image: Step,
+    tissue: Step,
+    objects: dict[str, Step],
+    registration: list[Step],
 ) -> Step:
-    needs = {"image": image, "tissue": tissue}
+    cut_faces = [layout.CUT_FACES] if job.sample.is_cut else []
+    needs = {"image": image, "tissue": tissue} | raw
     needs |= {f"objects/{marker}": step for marker, step in objects.items()}
     step = Step(
         "stats",
         [_VERSIONS["stats"], job.settings.exclude_regions, job.sample.orientation],
         [*needs.values(), *registration],
-        [*layout.quantity_keys(list(objects), bool(registration)), layout.REPORT],
+        [*layout.quantity_keys(list(objects), bool(registration)), *cut_faces, layout.REPORT],
     )
     return _Builder(job, step, needs).then("Measuring", "stats.quantify_sample").step
 
@@ -122,5 +141,5 @@ def _identity(channel: Channel) -> list[Any]:
     return [channel.fingerprint, channel.index, channel.grid]
 
 
-def _reading_boxes(channel: Channel, grid: Grid, unit: Shape) -> Cut:
-    return Cut(grid.shape, reading_shape(channel, grid, unit))
+def _reading_boxes(job: Job, channel: Channel, grid: Grid, unit: Shape) -> Cut:
+    return Cut(grid.shape, reading_shape(channel, job.source_grid(channel), grid, unit))

@@ -1,8 +1,11 @@
 """The job for either kind of sample, and the files that it reads."""
 
+from collections.abc import Collection
+
 from plaquemap.core.messages import Job, SeriesJob
 from plaquemap.core.places import Place, parse_place
 from plaquemap.core.settings import Settings
+from plaquemap.formats.raw_sample import describe_raw, is_raw
 from plaquemap.formats.sample import describe_sample
 from plaquemap.formats.slides.kinds import holds_slides
 from plaquemap.formats.slides.series import describe_series
@@ -10,10 +13,15 @@ from plaquemap.runtime.job import define_job
 from plaquemap.runtime.series_job import define_series_job
 
 
-def settle_job(settings: Settings) -> Job | SeriesJob:
+def settle_job(settings: Settings, arrived: Collection[int] | None = None) -> Job | SeriesJob:
+    """`arrived` holds the numbers of the thick sections that are there, if more are to come."""
+    if arrived:
+        job = define_job(describe_raw(settings, arrived), settings)
+        return job.model_copy(update={"state": "arriving"})
     if holds_slides(settings):
         return define_series_job(describe_series(settings), settings)
-    return define_job(describe_sample(settings), settings)
+    describe = describe_raw if is_raw(settings) and not settings.pixel_size else describe_sample
+    return define_job(describe(settings), settings)
 
 
 def inputs_of(job: Job | SeriesJob) -> list[Place]:

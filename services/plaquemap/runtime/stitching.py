@@ -21,6 +21,7 @@ from plaquemap.core.resampling import stream_resampled
 from plaquemap.core.sharding import cut_shards
 from plaquemap.core.source import ImageSource
 from plaquemap.formats import layout
+from plaquemap.formats.layout import POSITIONS, SEAMS
 from plaquemap.formats.pyramid import Pyramid, create_image
 from plaquemap.formats.results import write_csv
 from plaquemap.formats.tiles import open_tiles, tables
@@ -32,8 +33,6 @@ from plaquemap.stitching.solving import Solution, solve
 from plaquemap.stitching.stripes import Direction
 from plaquemap.store.base import Store
 from plaquemap.store.ownership import WORK
-
-POSITIONS, SEAMS = "positions.csv", "seams.csv"
 
 _ALGORITHM = 1
 TASKS, _GROUP = f"{WORK}/stitch", f"{layout.IMAGE}/zarr.json"
@@ -147,6 +146,7 @@ def _mosaic(work: _Work, channel: int) -> Mosaic:
         _solution(work).positions,
         shading.get("flat_field"),
         job.destripe,
+        padded=job.section.oblique,
         fill=job.acquisition.fill,
     )
 

@@ -7,8 +7,11 @@ import numpy as np
 from plaquemap.core.geometry import Box, Grid, triple
 from plaquemap.core.messages import Task
 from plaquemap.core.resampling import coarsen, read_resampled, stream_resampled
+from plaquemap.core.sample import Channel
 from plaquemap.core.sharding import cut_shards
+from plaquemap.core.source import ImageSource
 from plaquemap.formats import layout
+from plaquemap.formats.assembly import open_assembled
 from plaquemap.formats.images.channels import confirm_unchanged, open_channel
 from plaquemap.formats.pyramid import Pyramid, create_image, list_labels
 from plaquemap.formats.surveys import write_survey
@@ -40,7 +43,7 @@ def copy_box(task: Task, store: Store) -> None:
 
 
 def finish(task: Task, store: Store) -> None:
-    confirm_unchanged(task.job.sample.markers[task.marker])
+    _confirm_unchanged(task, task.job.sample.markers[task.marker])
     _pyramid(task, store).finish_averaged(_grid(task))
     _gather(task, store, _grid(task), _survey_factors(task))
 
@@ -49,22 +52,34 @@ def shrink_reference(task: Task, store: Store) -> None:
     """The reference is only needed as an overview. The task's box lies on that grid."""
     reference = task.job.sample.reference
     assert reference is not None
-    overview = read_resampled(
-        open_channel(reference), reference.grid, task.job.overview, task.region
-    )
+    source, grid = _open(task, store, reference, len(task.job.sample.markers))
+    overview = read_resampled(source, grid, task.job.overview, task.region)
     store.write_arrays(task.part("survey"), {"overview": overview, "start": task.region.start})
 
 
 def finish_reference(task: Task, store: Store) -> None:
     assert task.job.sample.reference is not None
-    confirm_unchanged(task.job.sample.reference)
+    _confirm_unchanged(task, task.job.sample.reference)
     _gather(task, store, task.job.overview, {"overview": 1})
 
 
+def _open(task: Task, store: Store, channel: Channel, place: int) -> tuple[ImageSource, Grid]:
+    """`place` is the channel's among the markers and the reference."""
+    is_raw = task.job.sample.acquisition
+    source = open_assembled(task, store, place) if is_raw else open_channel(channel)
+    return source, task.job.source_grid(channel)
+
+
+def _confirm_unchanged(task: Task, channel: Channel) -> None:
+    """Raw tiles were confirmed when they had been read."""
+    if not task.job.sample.acquisition:
+        confirm_unchanged(channel)
+
+
 def _shards(task: Task, store: Store) -> Iterator[tuple[Box, np.ndarray]]:
-    channel = task.job.sample.markers[task.marker]
-    source, dtype = open_channel(channel), np.dtype(task.job.dtype)
-    planes = stream_resampled(source, channel.grid, _grid(task), task.region)
+    markers, dtype = task.job.sample.markers, np.dtype(task.job.dtype)
+    source, grid = _open(task, store, markers[task.marker], list(markers).index(task.marker))
+    planes = stream_resampled(source, grid, _grid(task), task.region)
     return cut_shards(
         planes, source.slow_axis, task.region, layout.SHARD, dtype, store.temporary_file
     )

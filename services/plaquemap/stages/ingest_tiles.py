@@ -110,7 +110,8 @@ def sum_up(task: Task, store: Store) -> None:
     if acquisition.thick:
         brain = read_reconstruction(store, task.folder)
         tables[layout.THICK_SECTIONS] = brain.table()
-        assembled = Assembled(shape=brain.grid.shape, notes=brain.notes() + notes)
+        cuts_um = brain.cuts_um + task.job.grid.origin_um[0]
+        assembled = Assembled(shape=brain.grid.shape, notes=brain.notes() + notes, cuts_um=cuts_um)
     else:
         fused = fused_prefix(task.inputs[layout.section_role(first.number)], 0)
         assembled = Assembled(shape=StoredVolume(store, fused).shape, notes=notes)
@@ -127,8 +128,9 @@ def _tables(task: Task, store: Store, section: Section) -> list[pd.DataFrame]:
     solution = solution._replace(
         positions=solution.positions / scale, residual=solution.residual / scale[1]
     )
-    tables = position_table(section, solution, placed["origin"] / scale), seam_table(
-        section, solution
+    tables = (
+        position_table(section, solution, placed["origin"] / scale),
+        seam_table(section, solution),
     )
     return [table.assign(section=section.number) for table in tables]
 

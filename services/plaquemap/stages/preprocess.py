@@ -23,6 +23,8 @@ def outline_tissue(task: Task, store: Store) -> None:
         tissue = np.ones(image.shape, bool)
     else:
         tissue = find_tissue(image, task.job.overview.voxel_um)
+    if task.job.sample.acquisition:  # No tile lay there, or the section was lost.
+        tissue &= image != 0
     write_tissue(store, task.folder, tissue)
 
 

@@ -3,13 +3,15 @@
 from importlib.metadata import version
 
 import numpy as np
+import pandas as pd
 
 from plaquemap.core.geometry import Box, Volume
 from plaquemap.core.messages import Job, Task
 from plaquemap.formats import layout
+from plaquemap.formats.assembly import read_assembled
 from plaquemap.formats.images.units import spell_um
 from plaquemap.formats.pyramid import Pyramid
-from plaquemap.formats.results import write_quantities
+from plaquemap.formats.results import write_csv, write_quantities
 from plaquemap.formats.surveys import read_overview, read_tissue
 from plaquemap.measurement.objects import imaged_tissue, measure_objects
 from plaquemap.measurement.quantify import quantify
@@ -40,6 +42,8 @@ def quantify_sample(task: Task, store: Store) -> str:
         overlay = store.read(f"{layout.REGISTRATION}/{OVERLAY}")
     quantities = quantify(findings, tissue, atlas, carried, job.settings.exclude_regions)
     write_quantities(store, quantities)
+    if job.sample.is_cut:
+        _write_cut_faces(task, store, quantities.objects)
     del findings, tissue, share, atlas, carried
 
     images = {m: Pyramid(store, layout.IMAGE, layout.channel_of(m, markers)) for m in markers}
@@ -64,6 +68,14 @@ def quantify_sample(task: Task, store: Store) -> str:
         f"{row['marker']}: {row['count']:,} objects, load {row['load_percent']:.3g}%"
         for row in quantities.summary.to_dict("records")
     )
+
+
+def _write_cut_faces(task: Task, store: Store, objects: pd.DataFrame) -> None:
+    from plaquemap.measurement.cut_faces import cut_face_table
+
+    cuts_um = read_assembled(store, task.inputs[layout.ASSEMBLY]).cuts_um
+    with store.writing(layout.CUT_FACES) as path:
+        write_csv(path, cut_face_table(objects, np.array(cuts_um)))
 
 
 def _facts(job: Job, tissue: np.ndarray) -> dict[str, str]:

@@ -23,7 +23,7 @@ from plaquemap.store.inputs import (
 )
 
 MAX_METADATA_BYTES = 16 * 2**20
-_ONE_THREAD = {"data_copy_concurrency": {"limit": 1}, "file_io_concurrency": {"limit": 1}}
+ONE_THREAD = {"data_copy_concurrency": {"limit": 1}, "file_io_concurrency": {"limit": 1}}
 
 
 class OmeZarr(Reader):
@@ -52,7 +52,7 @@ class OmeZarr(Reader):
             "driver": "zarr3" if self._metadata.name == "zarr.json" else "zarr",
             "kvstore": kvstore_of(self._folder),
         }
-        array = ts.open(spec, read=True, context=ts.Context(_ONE_THREAD)).result()
+        array = ts.open(spec, read=True, context=ts.Context(ONE_THREAD)).result()
         names = _axis_names(self.path, multiscale["axes"])
         lengths = dict(zip(names, array.shape, strict=True))
         refuse_time_series(self.path, lengths.get("t", 1))

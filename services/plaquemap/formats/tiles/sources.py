@@ -19,8 +19,12 @@ _HELD_BYTES, _MOST_OPEN = 2**28, 32
 
 def open_tile(file: TileFile) -> Reader:
     path = reach(file.path)
-    if path.name.lower().endswith(PICTURE_SUFFIXES):
-        reader: Reader = Picture(path, file.channel)
+    if file.slant:
+        from plaquemap.formats.visor.stack import UprightStack  # Imports TensorStore and SciPy.
+
+        reader: Reader = UprightStack(path, file.channel, file.part or 0, file.slant)
+    elif path.name.lower().endswith(PICTURE_SUFFIXES):
+        reader = Picture(path, file.channel)
     else:
         reader = open_image(path, file.channel, part=file.part)
     if file.fingerprint and reader.fingerprint() != file.fingerprint:
@@ -30,7 +34,8 @@ def open_tile(file: TileFile) -> Reader:
 
 def confirm_unchanged(section: Section) -> None:
     """For when all has been read, since a tile that is open already is not checked again."""
-    for file in {file.path: file for tile in section.tiles for file in tile.files}.values():
+    files = (file for tile in section.tiles for file in tile.files)
+    for file in {(file.path, file.fingerprint): file for file in files}.values():
         open_tile(file)
 
 

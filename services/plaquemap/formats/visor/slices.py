@@ -150,7 +150,9 @@ class _Geometry:
         shape = upright_shape(frames.shape, slant, abs(slant.x_per_frame))
         return _Placed(file, shape, triple(corner.tolist()))
 
-    def _slant(self, take: Take, stack: Stack, laser: Laser, frames: int) -> tuple[Slant, np.ndarray]:
+    def _slant(
+        self, take: Take, stack: Stack, laser: Laser, frames: int
+    ) -> tuple[Slant, np.ndarray]:
         """Also where the stack's first pixel lies in the slice."""
         scale_um = self._voxel_um or _stated_scale(take, laser)
         stage_um = 1000 * np.array([0, *stack.position[::-1]])
