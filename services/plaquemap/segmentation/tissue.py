@@ -39,7 +39,7 @@ def find_tissue(image: np.ndarray, voxel_um: Vector) -> np.ndarray:
 
     blank = _blank(survey)
     near_blank = ndimage.maximum_filter(blank, 3)
-    levels = _surround_levels(plain[~near_blank])
+    levels = surround_levels(plain[~near_blank])
     if levels and _is_surround(survey, plain, levels[1], near_blank, math.prod(survey_um)):
         tissue = _outline(image, survey, plain, factor, *levels)
     else:
@@ -77,7 +77,7 @@ def _blank(survey: np.ndarray) -> np.ndarray:
     return ndimage.maximum_filter(survey, 2) == survey.min()
 
 
-def _surround_levels(values: np.ndarray) -> tuple[float, float] | None:
+def surround_levels(values: np.ndarray) -> tuple[float, float] | None:
     """The level of the darkest plateau and a threshold above it, if it stands apart."""
     if values.size < 64:
         return None
