@@ -10,7 +10,7 @@ from plaquemap.segmentation.tissue import surround_levels
 
 _EDGE_UM = 10.0
 _STEEPEST_CUT = 0.35
-_SMOOTHING_CELLS = (8.0, 4.0, 2.0, 1.5)
+_SMOOTHING_CELLS = (8.0, 4.0, 2.5)
 _FEWEST_CELLS = 9
 
 
