@@ -48,7 +48,9 @@ class CutSection:
         """Where (n, 3) points of the images lay in the uncut volume."""
         columns = self.grid.to_index(points_um)[:, 1:].T
         fields = [*self.depths_um, *self.ends_um[0], *self.ends_um[1]]
-        at = np.array([ndimage.map_coordinates(f, columns, order=1, mode="nearest") for f in fields])
+        at = np.array(
+            [ndimage.map_coordinates(f, columns, order=1, mode="nearest") for f in fields]
+        )
         share = (points_um[:, 0] - at[0]) / (at[1] - at[0])
         return (at[2:5] + share * (at[5:] - at[2:5])).T
 

@@ -82,7 +82,9 @@ def _picture(section: Survey, face: int) -> Picture:
 def _centre_on_centre(first: Survey, second: Survey, mirrored: bool) -> Warp:
     """All that can be done for a face that has next to no tissue."""
     matrix = np.diag([1.0, -1.0 if mirrored else 1.0, 1.0])
-    matrix[:2, 2] = second.tissue_um().mean(axis=0) - matrix[:2, :2] @ first.tissue_um().mean(axis=0)
+    matrix[:2, 2] = second.tissue_um().mean(axis=0) - matrix[:2, :2] @ first.tissue_um().mean(
+        axis=0
+    )
     return Warp(matrix)
 
 

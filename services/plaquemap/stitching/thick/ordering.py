@@ -6,8 +6,7 @@ import numpy as np
 
 # A section counts as turned over only if that raises the likeness by more than this.
 _TURNING_COST = 0.02
-_UNRELATED = 0.3
-_POOR_SHARE = 0.5
+_POOR_SHARE, _LEAST_LEAD = 0.5, 0.03
 
 
 def leading_faces(likeness: Sequence[np.ndarray]) -> np.ndarray:
@@ -30,11 +29,10 @@ def turned_over(leading: np.ndarray) -> np.ndarray:
     return ~differs if differs.mean() > 0.5 else differs
 
 
-def poor_joints(likeness: np.ndarray) -> np.ndarray:
-    """Those that are less than half as far above unrelated tissue as their neighbours are."""
-    lead = likeness - _UNRELATED
+def poor_joints(lead: np.ndarray) -> np.ndarray:
+    """From how much more alike the meeting faces are than the sections' other faces."""
     usual = np.array([np.median(lead[max(0, k - 3) : k + 4]) for k in range(len(lead))])
-    return lead < _POOR_SHARE * usual.clip(0.1)
+    return lead < np.maximum(_POOR_SHARE * usual, _LEAST_LEAD)
 
 
 def rigid_poses(

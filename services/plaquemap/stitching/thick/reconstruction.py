@@ -119,10 +119,13 @@ def reconstruct(
     matches = [joint.warp(s, at) for joint, s, at in zip(joints, surveys, meeting, strict=False)]
     likeness = np.array([joint.likeness[at] for joint, at in zip(joints, meeting, strict=True)])
     touching, poor = np.diff(numbers) == 1, np.zeros(len(joints), bool)
-    poor[touching] = ordering.poor_joints(likeness[touching])
+    lead = likeness - [np.sort(joint.likeness, axis=None)[1] for joint in joints]
+    poor[touching] = ordering.poor_joints(lead[touching])
     flipped = ordering.turned_over(leading)
     tissue = [survey.tissue_um() for survey in surveys]
-    poses = ordering.rigid_poses([m.affine for m in matches], flipped, np.array([*map(len, tissue)]))
+    poses = ordering.rigid_poses(
+        [m.affine for m in matches], flipped, np.array([*map(len, tissue)])
+    )
     poses, extent_um = _framed(poses, tissue)
     trust = np.where(touching, np.where(poor, _POOR_TRUST, 1.0), _GAP_TRUST)
     node_um = max(extent_um.max() / _MOST_NODES, surveys[0].cell_um.max())
@@ -180,7 +183,7 @@ def _ends(
     nodes = np.indices(counts).reshape(2, -1).T * node_um
     into = [Warp(pose) for pose in poses]
     framed = [partial(_through, into[k], m, into[k + 1].inverse()) for k, m in enumerate(matches)]
-    places = spread(nodes, framed, trust)
+    places = spread(nodes, framed, trust, np.median([s.gains.shape[1] for s in surveys]))
     ends, warp_um = np.empty((len(surveys), 2, 3, len(nodes)), np.float32), np.zeros(len(surveys))
     for k, survey in enumerate(surveys):
         for side, at in enumerate(places[k]):

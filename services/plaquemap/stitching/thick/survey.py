@@ -17,7 +17,7 @@ from plaquemap.stitching.thick.surfaces import Surfaces, find_surfaces
 _FINEST_CELL_UM = 24.0
 _MOST_CELLS = 256
 _MOST_FACE_PIXELS = 1024
-_FACE_DEPTH_VOXELS = 0.75
+_FACE_DEPTH_VOXELS = 0.5
 _FEWEST_COLUMNS = 25
 _TRIMMED = 0.1
 _GAINS = (0.2, 5.0)
@@ -136,7 +136,9 @@ def _faces(
     inward = min(0.5, inward / _planes_across(surfaces, cells))
     faces = np.zeros((2, *pixels.shape[1:]), np.uint8)
     for face, cut, share in zip(faces, surfaces.cut, (inward, 1 - inward), strict=True):
-        [image] = flatten(read, pixels, ends, cells, pixels, Box.of(pixels.shape), np.array([share]))
+        [image] = flatten(
+            read, pixels, ends, cells, pixels, Box.of(pixels.shape), np.array([share])
+        )
         outline = ndimage.binary_fill_holes(cut).astype(np.float32)[None]
         [inside] = resample(outline, _one_plane(cells), _one_plane(pixels)) >= 0.5
         if inside.any():
