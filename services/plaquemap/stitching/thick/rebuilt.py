@@ -43,7 +43,9 @@ class RebuiltBrain:
         for index, (start, stop) in enumerate(brain.bounds_um):
             planes = (z_um >= start) & (z_um < stop)
             if planes.any():
-                shares = (z_um[planes] - start) / (stop - start)
+                # On the face itself, a voxel is half surround.
+                inset = min(brain.grid.voxel_um[0], stop - start) / 2
+                shares = (z_um[planes].clip(start + inset, stop - inset) - start) / (stop - start)
                 voxels[planes] = to_dtype(self._warped(index, box, shares), self.dtype)
         return voxels
 

@@ -11,6 +11,7 @@ from plaquemap.segmentation.tissue import surround_levels
 _EDGE_UM = 10.0
 _STEEPEST_CUT = 0.35
 _SMOOTHING_CELLS = (8.0, 4.0, 2.5)
+_EVEN_THICKNESS = 0.06
 _FEWEST_CELLS = 9
 
 
@@ -41,6 +42,11 @@ def find_surfaces(image: np.ndarray, grid: Grid) -> Surfaces | None:
     edges_um = np.stack([upper, lower]) * grid.voxel_um[0] + grid.origin_um[0]
     # Negated, the lower surface is an upper one.
     cut = np.stack([_on_cut(edges_um[0], tissue, grid), _on_cut(-edges_um[1], tissue, grid)])
+    # Where a section buckles, both faces leave their smooth course, but keep their distance.
+    across = edges_um[1] - edges_um[0]
+    if cut.all(axis=0).any():
+        usual = np.median(across[cut.all(axis=0)])
+        cut |= tissue & (np.abs(across - usual) < _EVEN_THICKNESS * usual)
     surround = imaged & ~ndimage.maximum_filter(plain > threshold, 3)
     return Surfaces(_continued(edges_um, cut, grid.voxel_um[0]), cut, tissue, surround)
 
