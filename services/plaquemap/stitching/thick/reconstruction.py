@@ -19,6 +19,7 @@ _MOST_NODES = 128
 _MARGIN = 0.04
 _GAIN_STEPS = 256
 _POOR_TRUST, _GAP_TRUST = 1e-3, 2e-4
+_GAP_SAY = 0.3
 _END_FACE_SHARE = 0.5
 _GREATEST_SWELLING = 2.5
 
@@ -114,11 +115,14 @@ def reconstruct(
 
     Each section takes up `thickness_um` in the brain, or else the median of those measured.
     """
-    leading = ordering.leading_faces([joint.likeness for joint in joints])
+    touching, poor = np.diff(numbers) == 1, np.zeros(len(joints), bool)
+    says = np.where(touching, 1, _GAP_SAY)
+    leading = ordering.leading_faces(
+        [j.likeness * say for j, say in zip(joints, says, strict=True)]
+    )
     meeting = list(zip(1 - leading, leading[1:], strict=False))
     matches = [joint.warp(s, at) for joint, s, at in zip(joints, surveys, meeting, strict=False)]
     likeness = np.array([joint.likeness[at] for joint, at in zip(joints, meeting, strict=True)])
-    touching, poor = np.diff(numbers) == 1, np.zeros(len(joints), bool)
     lead = likeness - [np.sort(joint.likeness, axis=None)[1] for joint in joints]
     poor[touching] = ordering.poor_joints(lead[touching])
     flipped = ordering.turned_over(leading)
