@@ -12,7 +12,8 @@ from plaquemap.core.errors import InputError, ending_on_outage
 from plaquemap.core.files import atomic_path
 from plaquemap.core.orientation import describe, mirrored
 from plaquemap.core.places import Place, PlaceLike, lies_in, parse_place
-from plaquemap.core.sample import Channel, Sample
+from plaquemap.core.sample import Sample
+from plaquemap.core.series import Series
 from plaquemap.core.settings import Settings
 from plaquemap.formats.atlases import load_atlas
 from plaquemap.formats.images import open_image
@@ -20,9 +21,13 @@ from plaquemap.formats.images.reader import Reader, spell_shape
 from plaquemap.formats.images.thumbnail import read_thumbnail
 from plaquemap.formats.images.units import spell_um
 from plaquemap.formats.sample import describe_sample, load_settings
+from plaquemap.formats.slides.kinds import holds_slides
+from plaquemap.formats.slides.series import describe_series
 from plaquemap.measurement.region_tree import resolve_regions
 from plaquemap.report.preview import draw_preview, is_preview
-from plaquemap.runtime.estimate import Estimate, estimate
+from plaquemap.runtime.estimate import Estimate, estimate, estimate_series
+from plaquemap.runtime.series_job import define_series_job
+from plaquemap.runtime.settling import inputs_of
 
 PREVIEW_NAME = "plaquemap-preview.png"
 _LONGEST_BRAIN_UM = 250_000
@@ -30,7 +35,7 @@ _LONGEST_BRAIN_UM = 250_000
 
 @dataclass(frozen=True)
 class CheckResult:
-    sample: Sample
+    sample: Sample | Series
     estimate: Estimate
     preview: Path
     facts: dict[str, str]
@@ -58,11 +63,13 @@ def check(
     """
     folder = parse_place(out) if out else None
     chosen = load_settings(input, **settings)
+    if holds_slides(chosen):
+        return _check_series(chosen, folder, preview)
     sample = describe_sample(chosen)
     channels = {f"Marker {name}": channel for name, channel in sample.markers.items()}
     if sample.reference:
         channels["Reference"] = sample.reference
-    picture = _preview_path(preview, list(channels.values()), folder)
+    picture = _preview_path(preview, [channel.path for channel in channels.values()], folder)
     sources = {name: open_image(c.path, c.index) for name, c in channels.items()}
     facts = {name: _spell_source(source) for name, source in sources.items()}
     facts |= _geometry_facts(sample, chosen)
@@ -82,14 +89,30 @@ def check(
     return CheckResult(sample, cost, picture, facts, tuple(notes))
 
 
+def _check_series(
+    settings: Settings, out: Place | None, preview: str | os.PathLike[str] | None
+) -> CheckResult:
+    from plaquemap.api.check_series import series_facts, series_preview  # Slow to import.
+
+    job = define_series_job(describe_series(settings), settings)
+    picture = _preview_path(preview, [*inputs_of(job), *filter(None, settings.marker_images)], out)
+    facts, cost = series_facts(job), estimate_series(job)
+    if settings.atlas:
+        facts |= _atlas_facts(load_atlas(settings.atlas), settings)
+    _save(picture, series_preview(job))
+    facts |= _cost_facts(cost) | {"Detection at": f"{job.pixel_um:g} µm", "Preview": str(picture)}
+    notes = [*cost.notes, *(_space_notes(out, cost) if isinstance(out, Path) else [])]
+    return CheckResult(job.series, cost, picture, facts, tuple(notes))
+
+
 def _preview_path(
     wanted: str | os.PathLike[str] | None,
-    channels: list[Channel],
+    inputs: list[Place],
     out: Place | None,
 ) -> Path:
     path = Path(wanted or PREVIEW_NAME).resolve()
     # A picture in OUT would make `run` refuse the folder as somebody else's.
-    taken = [channel.path for channel in channels] + ([out] if out else [])
+    taken = inputs + ([out] if out else [])
     if any(lies_in(path, folder) for folder in taken):
         if wanted:
             raise InputError(f"{path} is inside the input or --out. Choose another --preview.")

@@ -13,13 +13,16 @@ from plaquemap.cluster.config import read_config
 from plaquemap.cluster.inbox import Inbox, check_name
 from plaquemap.cluster.upload import Upload, refuse_nesting, stage_atlas, stage_model
 from plaquemap.core.errors import InputError, ending_on_outage
-from plaquemap.core.messages import Job
+from plaquemap.core.messages import Job, SeriesJob
 from plaquemap.core.places import BucketPath, Place, parse_place
 from plaquemap.core.settings import Settings
 from plaquemap.formats.images import companions, is_zarr
 from plaquemap.formats.images.plane_names import is_tiff
-from plaquemap.formats.sample import describe_sample, load_settings, moved_images
-from plaquemap.runtime.job import define_job
+from plaquemap.formats.sample import load_settings, moved_images
+from plaquemap.formats.slides import files_of
+from plaquemap.formats.slides.kinds import is_table
+from plaquemap.formats.slides.rows import list_rows, places_read, refuse_absolute_paths, sources_of
+from plaquemap.runtime.settling import inputs_of, settle_job
 from plaquemap.store.inputs import ObjectPath, files_under, is_litter
 
 
@@ -62,7 +65,7 @@ def submit(
     chosen = load_settings(input, **settings)
     staged = _staged(root, chosen)
     chosen = chosen.model_copy(update={k: str(root / SHELVES[k] / n) for k, n in staged.items()})
-    job = define_job(describe_sample(chosen), chosen)
+    job = settle_job(chosen)
     top, files = _files(job)
     refuse_nesting(root, name)
     upload = Upload(root / name, files, replace)
@@ -88,7 +91,9 @@ def _own_name(path: Path) -> str:
     if spells(path.name, SAMPLE_YAML):
         return path.parent.name
     return re.sub(
-        r"(?i)(\.ome)?\.(tiff?|btf|tf[28]|nii(\.gz)?|zarr|ims|xml|czi|nd2|ya?ml)$", "", path.name
+        r"(?i)(\.ome)?\.(tiff?|btf|tf[28]|nii(\.gz)?|zarr|ims|xml|czi|nd2|svs|ndpi|jpe?g|png|csv|ya?ml)$",
+        "",
+        path.name,
     )
 
 
@@ -106,16 +111,29 @@ def _staged(inbox: BucketPath, settings: Settings) -> dict[str, str]:
     }
 
 
-def _files(job: Job) -> tuple[Path, dict[str, Path]]:
+def _files(job: Job | SeriesJob) -> tuple[Path, dict[str, Path]]:
     """The folder that holds all the images, and their files by their paths from it."""
-    channels = filter(None, [*job.sample.markers.values(), job.sample.reference])
-    images = dict.fromkeys(_on_disk(channel.path) for channel in channels)
+    if isinstance(job, SeriesJob):
+        images = _slide_files(job.settings)
+    else:
+        images = {image: _parts(image) for image in map(_on_disk, inputs_of(job))}
     top = Path(os.path.commonpath([image.parent for image in images]))
-    files = {file.relative_to(top).as_posix(): file for image in images for file in _parts(image)}
+    files = {file.relative_to(top).as_posix(): file for parts in images.values() for file in parts}
     for name in files:
         if name.encode(errors="replace").decode() != name:
             raise InputError(f"The file name {name!r} is not Unicode. Rename it.")
     return top, files
+
+
+def _slide_files(settings: Settings) -> dict[Path, list[Path]]:
+    """Of a folder of slides, only the slides are uploaded."""
+    sources = list(map(_on_disk, sources_of(settings)))
+    tables = list(filter(is_table, sources))
+    for table in tables:
+        refuse_absolute_paths(table)
+    read = [*tables, *map(_on_disk, places_read(list_rows(settings)[0], settings))]
+    files = {place: list(map(_on_disk, files_of(place))) for place in read}
+    return {source: [] for source in sources} | files
 
 
 def _parts(image: Path) -> list[Path]:

@@ -6,8 +6,9 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from plaquemap.cluster.awaiting import NotYet, await_files, await_slides
 from plaquemap.core.errors import InputChangedError, InputError
-from plaquemap.core.places import BucketPath, Place, Version
+from plaquemap.core.places import BucketPath, Place, Version, places_in
 from plaquemap.core.settings import Settings
 from plaquemap.formats.atlases import atlas_files
 from plaquemap.formats.images import FILE_SUFFIXES, companions, is_zarr, open_image
@@ -16,6 +17,7 @@ from plaquemap.formats.manifest import MANIFEST, Listed, read_manifest
 from plaquemap.formats.model_folder import model_files
 from plaquemap.formats.sample import moved_images, read_settings
 from plaquemap.formats.sample_yaml import read_sample_yaml
+from plaquemap.formats.slides.kinds import holds_slides
 from plaquemap.store.inputs import ObjectPath, files_under, is_litter
 
 SAMPLE_YAML, DEFAULTS_YAML = "sample.yaml", "defaults.yaml"
@@ -48,10 +50,6 @@ class StudyFile:
 Arrival = Waiting | Bad | Ready | StudyFile
 
 
-class _NotYet(Exception):
-    """Its argument says what is awaited."""
-
-
 def judge_folder(folder: ObjectPath, inbox: ObjectPath) -> Arrival:
     """A folder that has a sample.yaml, or a manifest which lists one."""
     return _judge(lambda: _folder_sample(folder, inbox))
@@ -76,9 +74,9 @@ def _judge(look: Callable[[], Ready]) -> Arrival:
         return look()
     except InputChangedError as error:
         return Waiting(f"{error.args[0]} is being replaced")
-    except (_NotYet, InputError) as error:
+    except (NotYet, InputError) as error:
         message = str(error).encode(errors="replace").decode()  # YAML can spell half a character.
-        return Waiting(message) if isinstance(error, _NotYet) else Bad(message)
+        return Waiting(message) if isinstance(error, NotYet) else Bad(message)
 
 
 def _folder_sample(folder: ObjectPath, inbox: ObjectPath) -> Ready:
@@ -86,17 +84,21 @@ def _folder_sample(folder: ObjectPath, inbox: ObjectPath) -> Ready:
     listed = read_manifest(manifest) if manifest else {}
     if own is None:
         _await_listed(folder, listed)
-        raise _NotYet(f"no {SAMPLE_YAML} yet")
+        raise NotYet(f"no {SAMPLE_YAML} yet")
     # Before any waiting, so that a mistake shows while the upload goes on.
     settings = read_settings(own, {})
     images = {folder / _inside(own, place): n for place, n in _planes_of(settings).items()}
+    moved = moved_images(settings, lambda place: BucketPath.at(folder) / _inside(own, place))
+    settings = settings.model_copy(update=moved)
     _await_listed(folder, listed)
+    if holds_slides(settings):
+        settings, files = await_slides(folder, settings, bool(listed))
+        _refuse_unlisted(folder, files, listed)
+        return _ready(settings, files, own, inbox)
     _await_planes({image: n for image, n in images.items() if _is_planes(image)}, bool(listed))
     files = [file for image in images for file in _image_files(image, bool(listed))]
-    if listed:
-        _refuse_unlisted(folder, files, listed)
-    moved = moved_images(settings, lambda place: BucketPath.at(folder) / _inside(own, place))
-    return _ready(settings.model_copy(update=moved), files, own, inbox)
+    _refuse_unlisted(folder, files, listed)
+    return _ready(settings, files, own, inbox)
 
 
 def _stack_sample(stack: ObjectPath, defaults_folder: ObjectPath, inbox: ObjectPath) -> Ready:
@@ -104,11 +106,13 @@ def _stack_sample(stack: ObjectPath, defaults_folder: ObjectPath, inbox: ObjectP
     assert defaults is not None
     stated = read_sample_yaml(defaults)
     settings = read_settings(defaults, {"image": stack})
-    if stated.get("image") or settings.reference or any(m.image for m in settings.markers.values()):
+    if stated.get("image") or len(list(places_in(settings))) > 1:
         raise InputError(
             f"{defaults} names an image, but each stack under it is a sample by itself. Remove "
             f"that line, or give a sample of several files a folder with a {SAMPLE_YAML}."
         )
+    if holds_slides(settings):
+        return _ready(*await_slides(stack.parent, settings, False), None, inbox)
     if others := _companions(BucketPath.at(stack), stack.version()):
         raise InputError(
             f"{stack} is one file of an OME-TIFF, with {others[0]}. Give the set a folder of "
@@ -159,13 +163,14 @@ def _await_listed(folder: ObjectPath, listed: Mapping[str, Listed]) -> None:
         elif size not in (None, file.version().size) and not spells(name, SAMPLE_YAML):
             lacking.append(f"{name} has {file.version().size:,} bytes, not {size:,}")
     if lacking:
-        raise _NotYet(f"{len(sizes) - len(lacking):,} of {len(sizes):,} files ({lacking[0]:.200})")
+        raise NotYet(f"{len(sizes) - len(lacking):,} of {len(sizes):,} files ({lacking[0]:.200})")
 
 
 def _refuse_unlisted(
     folder: ObjectPath, files: Iterable[ObjectPath], listed: Mapping[str, Listed]
 ) -> None:
-    if unlisted := [name for file in files if (name := file.key_from(folder)) not in listed]:
+    unlisted = [name for file in files if (name := file.key_from(folder)) not in listed]
+    if listed and unlisted:
         raise InputError(
             f"{folder / MANIFEST} does not list {len(unlisted):,} of the image files, such as "
             f"{unlisted[0]}. List them, or remove them from the sample."
@@ -188,7 +193,7 @@ def _await_planes(declared: Mapping[ObjectPath, int | None], has_manifest: bool)
     found = {folder: len(_planes(folder)) for folder in declared}
     for folder, count in declared.items():
         if count is None and not has_manifest:
-            raise _NotYet(
+            raise NotYet(
                 f"{found[folder]:,} planes in {folder}, of an undeclared number: add `planes` "
                 f"(for a reference, `reference_planes`) to {SAMPLE_YAML}, or add a {MANIFEST}"
             )
@@ -200,7 +205,7 @@ def _await_planes(declared: Mapping[ObjectPath, int | None], has_manifest: bool)
     wanted = {folder: count or found[folder] for folder, count in declared.items()}
     if short := [folder.name for folder in wanted if found[folder] < wanted[folder]]:
         have, need = sum(found.values()), sum(wanted.values())
-        raise _NotYet(f"{have:,} of {need:,} planes (more to come in {short[0]:.200}/)")
+        raise NotYet(f"{have:,} of {need:,} planes (more to come in {short[0]:.200}/)")
 
 
 def _image_files(image: ObjectPath, has_manifest: bool) -> list[ObjectPath]:
@@ -210,12 +215,12 @@ def _image_files(image: ObjectPath, has_manifest: bool) -> list[ObjectPath]:
         return _planes(image)
     if image.is_dir() or image.suffix.lower() == ".zarr":
         if not has_manifest:
-            raise _NotYet(f"{image.name} is OME-Zarr, which needs a {MANIFEST} of its files")
+            raise NotYet(f"{image.name} is OME-Zarr, which needs a {MANIFEST} of its files")
         return list(_chunks(image))
     if not image.is_file():
-        raise _NotYet(f"no {image.name:.200} yet")
+        raise NotYet(f"no {image.name:.200} yet")
     files = [image, *map(image.with_name, _companions(BucketPath.at(image), image.version()))]
-    _await_files(files, f"files of {image.name}")
+    await_files(files, f"files of {image.name}")
     return files
 
 
@@ -231,12 +236,6 @@ def _companions(file: BucketPath, version: Version) -> list[str]:
     return companions(file)
 
 
-def _await_files(files: list[ObjectPath], what: str) -> None:
-    if lacking := [file.name for file in files if not file.is_file()]:
-        have = len(files) - len(lacking)
-        raise _NotYet(f"{have:,} of {len(files):,} {what} ({lacking[0]:.200} is missing)")
-
-
 def _ready(
     settings: Settings, files: list[ObjectPath], own: ObjectPath | None, inbox: ObjectPath
 ) -> Ready:
@@ -246,7 +245,7 @@ def _ready(
         if (name := chosen[kind]) and (kind, name) != ("model", "default"):
             folder = _find(kind, name, own, inbox)
             parts = [folder / part.name for part in parts_of(folder)]
-            _await_files(parts, f"files of the {kind} {folder}")
+            await_files(parts, f"files of the {kind} {folder}")
             chosen[kind], files = str(folder), files + parts
     settings = settings.model_copy(update=chosen)
     digest = hashlib.sha256(settings.model_dump_json().encode())
@@ -268,5 +267,5 @@ def _find(kind: str, name: str, own: ObjectPath | None, inbox: ObjectPath) -> Ob
     staged = [folder.name for folder in shelf.iterdir()]
     if name not in staged:
         others = f" (staged: {', '.join(staged):.200})" if staged else ""
-        raise _NotYet(f"no {kind} in {shelf}/{name:.200}/ yet{others}")
+        raise NotYet(f"no {kind} in {shelf}/{name:.200}/ yet{others}")
     return shelf / name

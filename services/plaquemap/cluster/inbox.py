@@ -27,6 +27,7 @@ from plaquemap.formats.images.reader import naming_damage
 from plaquemap.formats.images.tiff_layout import holds_one_plane
 from plaquemap.formats.images.tiff_pages import TiffPages
 from plaquemap.formats.manifest import MANIFEST, read_manifest
+from plaquemap.formats.slides import SCANNER_SUFFIXES
 from plaquemap.store.inputs import ObjectPath, files_under, is_litter
 
 __all__ = ["Arrival", "Bad", "Inbox", "Ready", "StudyFile", "Waiting", "check_name"]
@@ -35,7 +36,7 @@ MAX_NAME_BYTES = 500
 """Half of S3's limit on a key, which the sample's results must fit in too."""
 # Whoever drops one that cannot be read must be told so.
 _OTHER_IMAGES = (".czi", ".lif", ".nd2", ".ims", ".lsm", ".oib", ".oir", ".vsi", ".nrrd", ".h5")
-_IMAGES = (*TIFF_SUFFIXES, *NIFTI_SUFFIXES, *_OTHER_IMAGES)
+_IMAGES = (*TIFF_SUFFIXES, *NIFTI_SUFFIXES, *SCANNER_SUFFIXES, *_OTHER_IMAGES)
 _STUDY = re.compile(r"(?!~\$)(.*[\W_])?study([\W_\d].*)?\.(csv|xlsx)", re.IGNORECASE)
 """Not ~$study.xlsx, which Excel keeps beside an open workbook."""
 

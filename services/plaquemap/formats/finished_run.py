@@ -28,6 +28,10 @@ class FinishedRun(BaseModel):
     working_grid: Grid
     model_sha256: str
 
+    @property
+    def is_sections(self) -> bool:
+        return isinstance(self.inputs, Series)
+
     @classmethod
     def read(cls, out: InputPath) -> Self:
         path = out / layout.RUN_RECORD

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw, ImageFont, ImageOps
 from PIL.PngImagePlugin import PngInfo
 
 from plaquemap.core.geometry import Vector
@@ -40,6 +40,30 @@ def draw_preview(
             sides = [side_labels(orientation, a) if orientation else "??" for a in (down, across)]
             _name_sides(draw, left, top + _TITLE + _MARGIN, panel.size, [*sides[0], *sides[1]])
     _draw_legend(draw, picture.height - _TITLE, max(extent_um))
+    return _signed(picture)
+
+
+def draw_contact_sheet(
+    sections: Mapping[str, tuple[np.ndarray, np.ndarray]], orientation: str | None
+) -> bytes:
+    """A PNG of named sections, each as RGB and its tissue. What is not tissue is tinted blue."""
+    columns, row_height = min(len(sections), 4), _TITLE + _CELL
+    size = columns * _CELL, -(-len(sections) // columns) * row_height
+    picture = Image.new("RGB", size, "#23262b")
+    draw = ImageDraw.Draw(picture)
+    for number, (name, (rgb, tissue)) in enumerate(sections.items()):
+        left, top = number % columns * _CELL + _MARGIN, number // columns * row_height
+        _write(draw, (left, top + _TITLE * 0.7), name[-48:], anchor="lm")
+        tinted = np.where(tissue[..., None], rgb, rgb * np.array([0.7, 0.87, 0.97]))
+        panel = ImageOps.contain(Image.fromarray(tinted.astype(np.uint8)), (_PANEL, _PANEL))
+        picture.paste(panel, (left, top + _TITLE + _MARGIN))
+        if orientation:
+            sides = [*side_labels(orientation, 1), *side_labels(orientation, 2)]
+            _name_sides(draw, left, top + _TITLE + _MARGIN, panel.size, sides)
+    return _signed(picture)
+
+
+def _signed(picture: Image.Image) -> bytes:
     signature = PngInfo()
     signature.add_text("Software", _SIGNATURE)
     png = io.BytesIO()

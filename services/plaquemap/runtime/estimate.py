@@ -16,6 +16,8 @@ _WORKER_BYTES = 1.5e9
 _VOXELS_WORTH_A_WORKER, _PIXELS_WORTH_A_WORKER = 6e7, 1e8
 # Round figures for a current processor, with the whole image taken as tissue.
 _SECONDS_PER_RAW_VOXEL, _SECONDS_PER_WORKING_VOXEL = 3e-9, 2.5e-8
+_SECONDS_PER_RAW_PIXEL, _SECONDS_PER_WORKING_PIXEL = 1e-8, 6e-8
+_SECONDS_PER_SLIDE, _SECONDS_PER_PLACEMENT, _BYTES_PER_STORED_PIXEL = 0.2, 1.0, 4.0
 _START_SECONDS, _REGISTRATION_SECONDS = 3.0, 30.0
 _PYRAMID_BYTES_PER_BYTE, _LABEL_BYTES_PER_VOXEL = 0.9, 0.5
 
@@ -64,3 +66,15 @@ def estimate(sample: Sample, settings: Settings) -> Estimate:
     )
     disk = (working + copied) * np.dtype(job.dtype).itemsize * _PYRAMID_BYTES_PER_BYTE
     return Estimate(seconds, disk + working * _LABEL_BYTES_PER_VOXEL, job.grid, job.notes)
+
+
+def estimate_series(job: SeriesJob) -> Estimate:
+    slides, placed = job.series.all_slides, bool(job.settings.atlas)
+    raw = sum(math.prod(slide.grid.shape) for slide in slides)
+    stored = sum(math.prod(job.levels(slide).stored.shape) for slide in slides)
+    work = raw * _SECONDS_PER_RAW_PIXEL + job.pixels * _SECONDS_PER_WORKING_PIXEL
+    work += len(slides) * (_SECONDS_PER_SLIDE + _SECONDS_PER_PLACEMENT * placed)
+    seconds = _START_SECONDS + work / worker_count(job) + _REGISTRATION_SECONDS * placed
+    return Estimate(
+        seconds, stored * _BYTES_PER_STORED_PIXEL, job.levels(slides[0]).working, job.notes
+    )

@@ -51,7 +51,10 @@ def read_regions(specimen: Specimen) -> pd.DataFrame:
     return result_tables.read_regions(specimen.path, specimen.marker)
 
 
-def read_objects(specimen: Specimen) -> pd.DataFrame:
+def read_objects(specimen: Specimen) -> pd.DataFrame | None:
+    """None for sections, whose profiles give neither the number nor the size of deposits."""
+    if specimen.run and specimen.run.is_sections:
+        return None
     table = result_tables.read_objects(specimen.path, specimen.marker, [*_PLACE, "volume_um3"])
     return objects_table(table[_PLACE].to_numpy(), table["volume_um3"].to_numpy())
 

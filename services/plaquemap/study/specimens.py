@@ -60,6 +60,12 @@ class Specimen:
             source = _open_one(self.path)
             return Map(source, Grid(source.shape, _voxel_size(source, self.settings.voxel_size)))
         markers = list(self.run.inputs.markers)
+        if self.run.is_sections and not self.in_atlas:
+            raise InputError(
+                "sections are compared in an atlas. Run them with --atlas and give no template or "
+                "`anatomy`; or, for maps in MRI space, list each load map with its `coverage` "
+                "and the MRI as `anatomy`."
+            )
         if not self.in_atlas:
             labels = self.path / layout.labels_prefix(self.marker, markers)
             return Map(open_image(labels), self.run.working_grid)
@@ -80,7 +86,10 @@ class Specimen:
     def coverage(self) -> Map | None:
         if self.listed.coverage:
             return self._beside(_open_one(locate(self.study, self.listed.coverage)))
-        return self._beside(open_image(self.path / "coverage.nii.gz")) if self.in_atlas else None
+        if not (self.run and self.in_atlas):
+            return None
+        markers = list(self.run.inputs.markers) if self.run.is_sections else [self.marker]
+        return self._beside(open_image(self.path / layout.coverage_key(self.marker, markers)))
 
     def anatomy(self) -> Map | None:
         if self.listed.anatomy:
@@ -120,6 +129,7 @@ def open_specimens(
             specimens[-1].deposit().source.verify()
             specimens[-1].orientation()
     refuse_unlike(specimens, "models", _model, "Run them all with one --model.")
+    refuse_unlike(specimens, "pixel sizes", _pixel_size, "Scan them alike.")
     refuse_unlike(specimens, "markers", lambda s: s.run and s.marker, "Run them alike.")
     return specimens
 
@@ -144,6 +154,12 @@ def same_extent(one: Grid, other: Grid) -> bool:
 
 def _model(specimen: Specimen) -> str:
     return f"model {specimen.run.model_sha256[:12]}" if specimen.run else "another tool's mask"
+
+
+def _pixel_size(specimen: Specimen) -> str | None:
+    """What a segmenter marks on sections depends on it."""
+    run = specimen.run
+    return f"{run.working_grid.voxel_um[2]:.1g} µm" if run and run.is_sections else None
 
 
 def _open_one(place: Place) -> Reader:

@@ -20,6 +20,8 @@ def holds_slides(settings: Settings) -> bool:
         return True
     if settings.channel is not None or any(marker.channel is not None for marker in markers):
         return False
+    if is_slide_name(first.name) and not is_tiff(first.name):
+        return True
     path = reach(first)
     with naming_damage(path):
         if path.is_dir() and is_zarr(path):

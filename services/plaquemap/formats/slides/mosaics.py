@@ -1,6 +1,7 @@
 """A slide that is camera tiles, or that `plaquemap stitch` has made of them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -89,7 +90,7 @@ def stitch_tiles(tiles: Acquisition) -> dict[str, np.ndarray]:
     }
 
 
-def open_mosaic(tiles: Acquisition, stitched: dict[str, np.ndarray]) -> ChannelSlide:
+def open_mosaic(tiles: Acquisition, stitched: Mapping[str, Any]) -> ChannelSlide:
     [section] = tiles.sections
     channels = [
         Mosaic(open_tiles(tiles, section, colour), stitched["positions"], field, fill=tiles.fill)

@@ -1,14 +1,15 @@
 """The slides that settings name, whether by a table, by folders or one by one."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 
 from natsort import natsorted
 from pydantic import ValidationError
 
 from plaquemap.core.errors import InputError
-from plaquemap.core.places import BucketPath, Place, parse_place
-from plaquemap.core.series_settings import MAX_SLIDES, SlideRow
+from plaquemap.core.places import BucketPath, Place, parse_place, places_in
+from plaquemap.core.series_settings import MAX_SLIDES, SeriesKeys, SlideRow
 from plaquemap.core.settings import Settings
 from plaquemap.formats.delimited import Table, parse_delimited
 from plaquemap.formats.images import is_zarr
@@ -33,7 +34,7 @@ _FILES = ("image", "grey_matter", "damage", "normalisation_region", "landmarks")
 
 def read_slide_table(path: InputPath) -> tuple[tuple[SlideRow, ...], list[str]]:
     """Its rows, with paths from the table's folder, and the headings that mean nothing here."""
-    table = parse_delimited(path, read_text(path, _MAX_TABLE_BYTES), ["image"], _ALIASES)
+    table = _read_table(path)
     if not 0 < len(table.lines) <= MAX_SLIDES:
         raise InputError(f"{path} lists {len(table.lines):,} slides. Give 1 to {MAX_SLIDES:,}.")
     known = [name for name in table.columns if name in SlideRow.model_fields]
@@ -47,6 +48,21 @@ def read_slide_table(path: InputPath) -> tuple[tuple[SlideRow, ...], list[str]]:
             reason = problem["msg"].removeprefix("Value error, ").lower()
             raise table.mistake(str(problem["loc"][0]), row, f"will not do: {reason}") from None
     return tuple(rows), [table.headings[name] for name in table.columns if name not in known]
+
+
+def refuse_absolute_paths(path: InputPath) -> None:
+    """For a table that is to be moved along with its files."""
+    table = _read_table(path)
+    for name in set(_FILES) & set(table.columns):
+        for row, cell in enumerate(table.columns[name]):
+            if cell.startswith("/"):
+                raise table.mistake(
+                    name, row, "is only on this computer. Write it from the table's folder"
+                )
+
+
+def _read_table(path: InputPath) -> Table:
+    return parse_delimited(path, read_text(path, _MAX_TABLE_BYTES), ["image"], _ALIASES)
 
 
 def _values(table: Table, name: str) -> list[object]:
@@ -74,17 +90,16 @@ def list_rows(settings: Settings) -> tuple[tuple[SlideRow, ...], list[str]]:
     """A row for each slide, and notes for the user."""
     if isinstance(settings.slides, tuple):
         return settings.slides, []
-    source = settings.slides or settings.image
-    if source and is_table(source):
-        rows, unused = read_slide_table(reach(source).absolute())
-        return rows, [f"These columns of {source.name} are not used: {', '.join(unused)}."] * bool(
-            unused
-        )
-    sources = {name: marker.image or source for name, marker in settings.markers.items()}
+    sources = _sources(settings)
+    if table := next(filter(is_table, sources.values()), None):
+        if settings.markers:
+            raise InputError(f"Leave out `markers`, and give {table} a column `marker` instead.")
+        rows, unused = read_slide_table(reach(table).absolute())
+        note = f"These columns of {table.name} are not used: {', '.join(unused)}."
+        return rows, [note] * bool(unused)
     rows = tuple(
         SlideRow(image=parse_place(path), marker=marker)
-        for marker, place in (sources or {settings.marker: source}).items()
-        if place
+        for marker, place in sources.items()
         for path in _slides_at(reach(place).absolute(), settings)
     )
     if len(rows) > MAX_SLIDES:
@@ -101,3 +116,34 @@ def _slides_at(path: InputPath, settings: Settings) -> list[InputPath]:
     if not slides:
         raise InputError(f"{path} holds no slides. Give the folder that has them directly in it.")
     return slides
+
+
+def named_beside(settings: Settings) -> list[Place]:
+    """What the settings name besides slides, such as an MRI."""
+    keys = [key for key in SeriesKeys.model_fields if key != "slides"]
+    return [place for key in keys for place in places_in(getattr(settings, key))]
+
+
+def sources_of(settings: Settings) -> list[Place]:
+    """The tables, folders and single slides from which `list_rows` starts."""
+    return (
+        []
+        if isinstance(settings.slides, tuple)
+        else list(dict.fromkeys(_sources(settings).values()))
+    )
+
+
+def places_read(rows: Sequence[SlideRow], settings: Settings) -> list[Place]:
+    """Every file and folder that a run on these rows reads."""
+    own = [place for row in rows if not row.lost for place in places_in(row)]
+    # A mosaic's tiles lie beside the file that lists them.
+    own = [place.parent if place.suffix.lower() == ".txt" else place for place in own]
+    return list(dict.fromkeys([*own, *named_beside(settings)]))
+
+
+def _sources(settings: Settings) -> dict[str, Place]:
+    shared = (
+        settings.image if isinstance(settings.slides, tuple) else settings.slides or settings.image
+    )
+    sources = {name: marker.image or shared for name, marker in settings.markers.items()}
+    return {name: place for name, place in (sources or {settings.marker: shared}).items() if place}

@@ -7,14 +7,14 @@ from collections.abc import Sequence
 from typing import Any
 
 from plaquemap.core.errors import InputError
-from plaquemap.core.places import Place, places_in
+from plaquemap.core.places import places_in
 from plaquemap.core.series import Series, Slide, plane_grid
-from plaquemap.core.series_settings import SeriesKeys, SlideRow
+from plaquemap.core.series_settings import SlideRow
 from plaquemap.core.settings import MAX_MARKERS, Settings
 from plaquemap.formats.slides import fingerprint, open_slide
 from plaquemap.formats.slides.kinds import is_mosaic
 from plaquemap.formats.slides.positions import position_rows
-from plaquemap.formats.slides.rows import list_rows
+from plaquemap.formats.slides.rows import list_rows, named_beside
 from plaquemap.store.inputs import InputPath, reach
 
 _MASKS = ("grey_matter", "damage", "normalisation_region")
@@ -43,7 +43,10 @@ def describe_series(settings: Settings) -> Series:
     nowhere = {"number": 0, "position_um": 0, "reach_um": (0, 0)}
     controls = [_describe(row, names[row], settings, nowhere) for row in rows if row.control]
     _refuse_wrong_count(slides, settings)
-    others = [*(p for row in rows for p in places_in(row) if p != row.image), *_named(settings)]
+    others = [
+        *(p for row in rows if not row.lost for p in places_in(row) if p != row.image),
+        *named_beside(settings),
+    ]
     return Series(
         slides=tuple(sorted(slides, key=lambda slide: slide.position_um)),
         controls=tuple(controls),
@@ -53,11 +56,6 @@ def describe_series(settings: Settings) -> Series:
         fingerprints={str(place): fingerprint(place) for place in others},
         notes=tuple(notes),
     )
-
-
-def _named(settings: Settings) -> list[Place]:
-    keys = [key for key in SeriesKeys.model_fields if key != "slides"]
-    return [place for key in keys for place in places_in(getattr(settings, key))]
 
 
 def _completed(rows: Sequence[SlideRow], settings: Settings) -> list[SlideRow]:
