@@ -67,7 +67,7 @@ def fit_default(
     for step, rng in checkpoints.steps("Learning", steps, network, optimiser.parts):
         pixels, share, known = crops.draw(rng, _BATCH, _SIDE)
         _loss(network, (_relight(pixels), share, known)).backward()
-        optimiser.step(rate * min(1.0, (step + 1) / 20, 1.5 * (1 - step / steps)))
+        optimiser.step(rate * min(1.0, (step + 1) / min(20, steps / 10), 1.5 * (1 - step / steps)))
 
 
 def fit_ihcnet(

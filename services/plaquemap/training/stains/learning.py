@@ -17,7 +17,7 @@ from plaquemap.training.stains.networks import NETWORKS, IHCNet, SectionNetwork,
 from plaquemap.training.stains.validation import curves_of, validated_card
 
 _STEPS = {"default": 600, "ihcnet": 1000}
-_RATE_FROM_A_MODEL = 0.3
+_RATE_FROM_A_MODEL = 0.6
 
 
 def load_network(model: str | Path) -> SectionNetwork:
