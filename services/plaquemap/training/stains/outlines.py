@@ -13,7 +13,7 @@ _DEPOSIT, _BACKGROUND = 0.35, 0.2
 _ROUNDS, _SAMPLED = 3, 50_000
 _DARKEST = 1.5
 """Darker pixels are scaled back to this absorbance, or black cores would outweigh the rest."""
-_NOISE = 0.01
+_NOISE, _AROUND_UM = 0.01, 50
 
 
 def outline_boxes(sections: list[LabelledSection]) -> list[LabelledSection]:
@@ -42,20 +42,24 @@ def _stain_filter(sections: list[LabelledSection]) -> tuple[np.ndarray, float]:
 
     Each round leaves out the unstained part of the boxes, and the stained part of the rest.
     """
-    inside, outside = (
-        _absorbed(_sample([s.image[(s.share > 0) == wanted] for s in sections]))
-        for wanted in (True, False)
-    )
+    inside = _absorbed(_sample([s.image[s.share > 0] for s in sections]))
+    outside = _absorbed(_sample([s.image[_around_boxes(s)] for s in sections]))
     outside = outside if len(outside) > 3 else inside
     stained, plain = inside, outside
     for _ in range(_ROUNDS):
         spread = np.cov(plain.T) + _NOISE**2 * np.eye(3)
         weights = np.linalg.solve(spread, stained.mean(axis=0) - plain.mean(axis=0))
-        zero = np.median(plain @ weights)
-        level = max(np.quantile(inside @ weights, 0.8) - zero, 1e-6)
+        zero = np.quantile(plain @ weights, 0.7)
+        level = max(np.quantile(inside @ weights, 0.9) - zero, 1e-6)
         stained = inside[inside @ weights >= np.median(inside @ weights)]
         plain = outside[outside @ weights <= zero + _DEPOSIT * level]
     return (weights / level).astype(np.float32), float(zero / level)
+
+
+def _around_boxes(section: LabelledSection) -> np.ndarray:
+    """The tissue that they lie in. Most of the rest of a picture may be glass."""
+    boxed = section.share > 0
+    return ndimage.maximum_filter(boxed, 2 * round(_AROUND_UM / section.pixel_um) + 3) & ~boxed
 
 
 def _sample(parts: list[np.ndarray]) -> np.ndarray:

@@ -20,6 +20,11 @@ Sections = list[LabelledSection]
 def units_of(sections: Sections) -> list[Sections]:
     """What is held out together: whole groups, or else images, or else bands of the one image."""
     marked = [section for section in sections if _deposit(section).any()]
+    if not marked:
+        raise InputError(
+            f"No marked deposit fills half a pixel of {sections[0].pixel_um:g} µm, at which the "
+            "model works. Check the pixel size and the labels."
+        )
     groups = list(dict.fromkeys(section.group for section in sections))
     if len({section.group for section in marked}) > 1:
         return [[section for section in sections if section.group == group] for group in groups]
