@@ -62,20 +62,25 @@ def apart(function, *arguments):
         pool.submit(function, *arguments).result()
 
 
-def time_run(image, *flags):
-    out = image.with_name("out")
-    command = [sys.executable, "-m", "plaquemap", "run", image, "--out", out, *flags]
+def time_command(*words):
+    command = [sys.executable, "-m", "plaquemap", *words]
     started = time.perf_counter()
-    process = subprocess.Popen([*command, "--voxel-size", "4", "4", "4"], stdout=subprocess.DEVNULL)
+    process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)
     seconds = time.perf_counter() - started
     if status:
         raise RuntimeError(f"{command} failed")
+    peak_bytes = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    return Cost(usage.ru_utime + usage.ru_stime, seconds, peak_bytes / 1e9)
+
+
+def time_run(image, *flags):
+    out = image.with_name("out")
+    cost = time_command("run", image, "--out", out, *flags, "--voxel-size", "4", "4", "4")
     record = json.loads((out / "run.json").read_text())
     shutil.rmtree(out)
     os.sync()
-    peak_bytes = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    return Cost(usage.ru_utime + usage.ru_stime, seconds, peak_bytes / 1e9), record
+    return cost, record
 
 
 def report(title, image, shape, peer_rate, *flags):

@@ -1,6 +1,6 @@
 """A stained brain that follows an atlas, with planted plaques."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import ndimage
@@ -33,8 +33,21 @@ class SimulatedBrain:
 def simulate_brain(
     atlas: Atlas, plaques_per_mm3: dict[tuple[int, int], float], seed: int
 ) -> SimulatedBrain:
-    """Bend the atlas a little and stain it. Densities are given by region id and hemisphere."""
+    """A stained brain as a camera records it."""
     rng = np.random.default_rng(seed)
+    brain = stain_brain(atlas, plaques_per_mm3, rng)
+    light = brain.image
+    light += rng.standard_normal(light.shape, np.float32) * np.sqrt(light + 25) + _OFFSET
+    return replace(brain, image=light.clip(0, 65535).astype(np.uint16))
+
+
+def stain_brain(
+    atlas: Atlas, plaques_per_mm3: dict[tuple[int, int], float], rng: np.random.Generator
+) -> SimulatedBrain:
+    """Bend the atlas a little and stain it. Densities are given by region id and hemisphere.
+
+    The image is the light in photons, without noise.
+    """
     grid = Grid(atlas.grid.resampled((MODEL_VOXEL_UM,) * 3).shape, (MODEL_VOXEL_UM,) * 3)
     coarse = grid.coarsened(_COARSE)
     places = _bent_places(rng, coarse, atlas.grid)
@@ -51,11 +64,8 @@ def simulate_brain(
     light = resample(anatomy * (_TISSUE_PHOTONS / anatomy[regions > 0].mean()), coarse, grid)
     light *= 1 + clutter.vessels(rng, grid.shape, 25, 2.5)
     light = ndimage.gaussian_filter(light + planted.signal, (0.7, 0.4, 0.4))
-    light += rng.standard_normal(grid.shape, np.float32) * np.sqrt(light + 25) + _OFFSET
     cells = tuple(np.rint([plaque.centre for plaque in plaques]).astype(int).T // _COARSE)
-    return SimulatedBrain(
-        light.clip(0, 65535).astype(np.uint16), grid, planted.labels, regions[cells], sides[cells]
-    )
+    return SimulatedBrain(light, grid, planted.labels, regions[cells], sides[cells])
 
 
 def _bent_places(rng: np.random.Generator, coarse: Grid, atlas_grid: Grid) -> np.ndarray:
