@@ -7,12 +7,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from plaquemap.core.atlas import Atlas
 from plaquemap.core.errors import InputError, ending_on_outage
 from plaquemap.core.files import atomic_path
 from plaquemap.core.orientation import describe, mirrored
 from plaquemap.core.places import Place, PlaceLike, lies_in, parse_place
-from plaquemap.core.sample import Sample
+from plaquemap.core.sample import Channel, Sample
 from plaquemap.core.series import Series
 from plaquemap.core.settings import Settings
 from plaquemap.formats.atlases import load_atlas
@@ -20,17 +22,20 @@ from plaquemap.formats.images import open_image
 from plaquemap.formats.images.reader import Reader, spell_shape
 from plaquemap.formats.images.thumbnail import read_thumbnail
 from plaquemap.formats.images.units import spell_um
-from plaquemap.formats.sample import describe_sample, load_settings
+from plaquemap.formats.sample import load_settings
 from plaquemap.formats.slides.kinds import holds_slides
 from plaquemap.formats.slides.series import describe_series
+from plaquemap.formats.tiles.thumbnail import stage_thumbnail
 from plaquemap.measurement.region_tree import resolve_regions
 from plaquemap.report.preview import draw_preview, is_preview
 from plaquemap.runtime.estimate import Estimate, estimate, estimate_series
 from plaquemap.runtime.series_job import define_series_job
-from plaquemap.runtime.settling import inputs_of
+from plaquemap.runtime.settling import describe_volume, inputs_of
 
 PREVIEW_NAME = "plaquemap-preview.png"
 _LONGEST_BRAIN_UM = 250_000
+_Looks = tuple[dict[str, str], list[str], dict[str, np.ndarray]]
+"""Facts, notes and thumbnails."""
 
 
 @dataclass(frozen=True)
@@ -65,19 +70,18 @@ def check(
     chosen = load_settings(input, **settings)
     if holds_slides(chosen):
         return _check_series(chosen, folder, preview)
-    sample = describe_sample(chosen)
+    sample = describe_volume(chosen)
     channels = {f"Marker {name}": channel for name, channel in sample.markers.items()}
     if sample.reference:
         channels["Reference"] = sample.reference
     picture = _preview_path(preview, [channel.path for channel in channels.values()], folder)
-    sources = {name: open_image(c.path, c.index) for name, c in channels.items()}
-    facts = {name: _spell_source(source) for name, source in sources.items()}
+    look = _look_at_tiles if sample.acquisition else _look_at_images
+    facts, notes, thumbnails = look(sample, channels)
     facts |= _geometry_facts(sample, chosen)
-    notes = _geometry_notes(sample, next(iter(sources.values())))
+    notes += _geometry_notes(sample)
     if chosen.atlas:
         facts |= _atlas_facts(load_atlas(chosen.atlas), chosen)
     cost = estimate(sample, chosen)
-    thumbnails = {name: read_thumbnail(source) for name, source in sources.items()}
     notes += [
         f"{name} has one value everywhere that was looked at. Is it the right file and channel?"
         for name, thumbnail in thumbnails.items()
@@ -134,6 +138,37 @@ def _save(path: Path, png: bytes) -> None:
         ) from error
 
 
+def _look_at_images(sample: Sample, channels: dict[str, Channel]) -> _Looks:
+    sources = {name: open_image(c.path, c.index) for name, c in channels.items()}
+    first, notes = next(iter(sources.values())), []
+    if first.voxel_um not in (None, sample.grid.voxel_um):
+        notes.append(f"The file states {spell_um(first.voxel_um)}; your voxel size is used.")
+    if first.orientation not in (None, sample.orientation):
+        notes.append(f"The file states {first.orientation}; your orientation is used.")
+    facts = {name: _spell_source(source) for name, source in sources.items()}
+    return facts, notes, {name: read_thumbnail(source) for name, source in sources.items()}
+
+
+def _look_at_tiles(sample: Sample, channels: dict[str, Channel]) -> _Looks:
+    found = sample.acquisition
+    assert found
+    facts, thumbnails = {}, {}
+    for place, (name, channel) in enumerate(channels.items()):
+        facts[name] = f"{channel.path} ({channel.dtype}, channel {found.channels[place]})"
+        thumbnails[name] = stage_thumbnail(found, place, sample.grid)
+    tiles = sum(len(section.tiles) for section in found.sections)
+    size = _spell_bytes(found.voxels * np.dtype(found.dtype).itemsize)
+    facts["Tiles"] = f"{tiles:,} ({found.layout}), about {size} to read"
+    notes = ["The size and the preview follow the stage. `run` measures where each tile lies."]
+    if found.thick:
+        numbers = [section.number for section in found.sections]
+        lost = [str(n) for n in range(numbers[0], numbers[-1]) if n not in numbers]
+        facts["Thick sections"] = f"{len(numbers)}, numbered from {numbers[0]} to {numbers[-1]}"
+        facts["Lost sections"] = ", ".join(lost) or "none"
+        notes.append("The preview piles the sections as they were mounted, and `run` aligns them.")
+    return facts, notes, thumbnails
+
+
 def _spell_source(source: Reader) -> str:
     channel = f", channel {source.channel} of 0 to {source.channels - 1}" * (source.channels > 1)
     return f"{source.path} ({source.format}, {source.dtype}{channel})"
@@ -155,12 +190,8 @@ def _geometry_facts(sample: Sample, settings: Settings) -> dict[str, str]:
     return facts | {"Orientation": told}
 
 
-def _geometry_notes(sample: Sample, source: Reader) -> list[str]:
+def _geometry_notes(sample: Sample) -> list[str]:
     notes = []
-    if source.voxel_um not in (None, sample.grid.voxel_um):
-        notes.append(f"The file states {spell_um(source.voxel_um)}; your voxel size is used.")
-    if source.orientation not in (None, sample.orientation):
-        notes.append(f"The file states {source.orientation}; your orientation is used.")
     if max(sample.grid.extent_um) > _LONGEST_BRAIN_UM:
         notes.append("The image is larger than any brain. Is the voxel size right, and in µm?")
     if code := sample.orientation:

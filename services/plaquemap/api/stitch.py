@@ -89,8 +89,7 @@ def stitch(
         found = find_tiles(place, voxel_size, settings.overlap)
     files = [file for section in found.sections for tile in section.tiles for file in tile.files]
     refuse_inputs_inside(out, place, *{file.path for file in files})
-    voxels = sum(section.shapes.prod(axis=1).sum() for section in found.sections)
-    count = workers or most_workers(1 + int(voxels * len(found.channels) / _VOXELS_WORTH_A_WORKER))
+    count = workers or most_workers(1 + int(found.voxels / _VOXELS_WORTH_A_WORKER))
     solutions = []
     with claim_folder(out, "stitch") as store, worker_pool(count, []) as pool:
         for section, own in zip(found.sections, _stores(found, store), strict=True):

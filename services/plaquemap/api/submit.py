@@ -18,10 +18,14 @@ from plaquemap.core.places import BucketPath, Place, parse_place
 from plaquemap.core.settings import Settings
 from plaquemap.formats.images import companions, is_zarr
 from plaquemap.formats.images.plane_names import is_tiff
+from plaquemap.formats.raw_sample import raw_images
 from plaquemap.formats.sample import load_settings, moved_images
 from plaquemap.formats.slides import files_of
 from plaquemap.formats.slides.kinds import is_table
 from plaquemap.formats.slides.rows import list_rows, places_read, refuse_absolute_paths, sources_of
+from plaquemap.formats.visor import RAW_IMAGES, is_vsr
+from plaquemap.formats.visor.metadata import SELECTED, selected_takes
+from plaquemap.formats.visor.transforms import TRANSFORMS
 from plaquemap.runtime.settling import inputs_of, settle_job
 from plaquemap.store.inputs import ObjectPath, files_under, is_litter
 
@@ -74,7 +78,8 @@ def submit(
     if chosen.model != "default" and "model" not in staged:
         staged["model"] = stage_model(root, chosen.model, job.model_sha256)
     moved = moved_images(chosen, lambda place: _on_disk(place).relative_to(top))
-    upload.send(_as_yaml(chosen.model_copy(update=moved | staged | {"workers": None})), progress)
+    stated = _as_yaml(chosen.model_copy(update=moved | staged | {"workers": None}))
+    upload.send(stated, progress, early=isinstance(job, Job) and job.sample.is_cut)
     return SubmitResult(name, root / name, len(files), len(upload.unsent))
 
 
@@ -91,7 +96,7 @@ def _own_name(path: Path) -> str:
     if spells(path.name, SAMPLE_YAML):
         return path.parent.name
     return re.sub(
-        r"(?i)(\.ome)?\.(tiff?|btf|tf[28]|nii(\.gz)?|zarr|ims|xml|czi|nd2|svs|ndpi|jpe?g|png|csv|ya?ml)$",
+        r"(?i)(\.ome)?\.(tiff?|btf|tf[28]|nii(\.gz)?|zarr|vsr|ims|xml|czi|nd2|svs|ndpi|jpe?g|png|csv|ya?ml)$",
         "",
         path.name,
     )
@@ -115,6 +120,8 @@ def _files(job: Job | SeriesJob) -> tuple[Path, dict[str, Path]]:
     """The folder that holds all the images, and their files by their paths from it."""
     if isinstance(job, SeriesJob):
         images = _slide_files(job.settings)
+    elif job.sample.acquisition:
+        images = {image: _raw_files(image, job.settings) for image in map(_on_disk, inputs_of(job))}
     else:
         images = {image: _parts(image) for image in map(_on_disk, inputs_of(job))}
     top = Path(os.path.commonpath([image.parent for image in images]))
@@ -136,9 +143,24 @@ def _slide_files(settings: Settings) -> dict[Path, list[Path]]:
     return {source: [] for source in sources} | files
 
 
+def _raw_files(image: Path, settings: Settings) -> list[Path]:
+    """Section by section, after what bears on them all, so that the cluster can start early."""
+    if is_vsr(image):
+        folders = [image / TRANSFORMS]
+        folders += [take for takes in selected_takes(image).values() for take in takes]
+        own = [image / "info.json", image / RAW_IMAGES / SELECTED]
+        parts = (file for folder in folders for file in _all_files(_on_disk(folder)))
+        return [*filter(Path.is_file, own), *parts]
+    return [file for part in raw_images(image, settings) for file in _parts(_on_disk(part))]
+
+
+def _all_files(folder: Path) -> list[Path]:
+    return [f for f in files_under(folder) if not is_litter(f.relative_to(folder).as_posix())]
+
+
 def _parts(image: Path) -> list[Path]:
     if is_zarr(image):
-        return [f for f in files_under(image) if not is_litter(f.relative_to(image).as_posix())]
+        return _all_files(image)
     if image.is_dir():
         return sorted(file for file in image.iterdir() if is_tiff(file.name))
     return [image, *map(image.with_name, companions(image))]

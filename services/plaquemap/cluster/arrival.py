@@ -2,11 +2,19 @@
 
 import functools
 import hashlib
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from plaquemap.cluster.awaiting import NotYet, await_files, await_slides
+from plaquemap.cluster.raw_arrival import (
+    arrives_in_sections,
+    await_count,
+    files_in,
+    tile_files,
+    whole_sections,
+)
+from plaquemap.cluster.registry import Part
 from plaquemap.core.errors import InputChangedError, InputError
 from plaquemap.core.places import BucketPath, Place, Version, places_in
 from plaquemap.core.settings import Settings
@@ -15,10 +23,11 @@ from plaquemap.formats.images import FILE_SUFFIXES, companions, is_zarr, open_im
 from plaquemap.formats.images.plane_names import is_tiff
 from plaquemap.formats.manifest import MANIFEST, Listed, read_manifest
 from plaquemap.formats.model_folder import model_files
+from plaquemap.formats.raw_sample import is_raw
 from plaquemap.formats.sample import moved_images, read_settings
 from plaquemap.formats.sample_yaml import read_sample_yaml
 from plaquemap.formats.slides.kinds import holds_slides
-from plaquemap.store.inputs import ObjectPath, files_under, is_litter
+from plaquemap.store.inputs import ObjectPath, is_litter
 
 SAMPLE_YAML, DEFAULTS_YAML = "sample.yaml", "defaults.yaml"
 SHELVES = {"atlas": "atlases", "model": "models"}
@@ -40,6 +49,8 @@ class Ready:
     settings: Settings
     fingerprint: str
     """Changes with the settings, and when an image, atlas or model file is uploaded again."""
+    part: Part | None = None
+    """Set if only some thick sections are whole. The fingerprint then covers only those."""
 
 
 @dataclass(frozen=True)
@@ -90,13 +101,41 @@ def _folder_sample(folder: ObjectPath, inbox: ObjectPath) -> Ready:
     images = {folder / _inside(own, place): n for place, n in _planes_of(settings).items()}
     moved = moved_images(settings, lambda place: BucketPath.at(folder) / _inside(own, place))
     settings = settings.model_copy(update=moved)
+    if arrives_in_sections(next(iter(images)), settings):
+        return _cut_sample(folder, settings, list(images), listed, own, inbox)
     _await_listed(folder, listed)
     if holds_slides(settings):
         settings, files = await_slides(folder, settings, bool(listed))
         _refuse_unlisted(folder, files, listed)
         return _ready(settings, files, own, inbox)
+    if is_raw(settings):
+        files = [file for image in images for file in tile_files(image, settings, bool(listed))]
+        _refuse_unlisted(folder, files, listed)
+        return _ready(settings, files, own, inbox)
     _await_planes({image: n for image, n in images.items() if _is_planes(image)}, bool(listed))
     files = [file for image in images for file in _image_files(image, bool(listed))]
+    _refuse_unlisted(folder, files, listed)
+    return _ready(settings, files, own, inbox)
+
+
+def _cut_sample(
+    folder: ObjectPath,
+    settings: Settings,
+    images: list[ObjectPath],
+    listed: Mapping[str, Listed],
+    own: ObjectPath,
+    inbox: ObjectPath,
+) -> Ready:
+    promised = {folder / name: row for name, row in listed.items() if not is_litter(name)}
+    numbers, files = whole_sections(images, promised, settings.lost)
+    try:
+        _await_listed(folder, listed)
+        await_count(len(numbers), settings, bool(listed))
+    except NotYet as awaited:
+        if not numbers:
+            raise
+        part = Part(sections=numbers, awaited=str(awaited))
+        return replace(_ready(settings, files, own, inbox), part=part)
     _refuse_unlisted(folder, files, listed)
     return _ready(settings, files, own, inbox)
 
@@ -216,16 +255,12 @@ def _image_files(image: ObjectPath, has_manifest: bool) -> list[ObjectPath]:
     if image.is_dir() or image.suffix.lower() == ".zarr":
         if not has_manifest:
             raise NotYet(f"{image.name} is OME-Zarr, which needs a {MANIFEST} of its files")
-        return list(_chunks(image))
+        return files_in(image)
     if not image.is_file():
         raise NotYet(f"no {image.name:.200} yet")
     files = [image, *map(image.with_name, _companions(BucketPath.at(image), image.version()))]
     await_files(files, f"files of {image.name}")
     return files
-
-
-def _chunks(image: ObjectPath) -> Iterator[ObjectPath]:
-    return (file for file in files_under(image) if not is_litter(file.key_from(image)))
 
 
 @functools.lru_cache(maxsize=2**16)

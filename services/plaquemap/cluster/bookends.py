@@ -6,6 +6,7 @@ from plaquemap.cluster.registry import Entry, Registry
 from plaquemap.core.errors import InputChangedError, InputError
 from plaquemap.core.places import BucketPath
 from plaquemap.formats import layout
+from plaquemap.runtime.assembled import is_unassembled, with_assembly
 from plaquemap.runtime.planner import plan
 from plaquemap.runtime.record import write_record
 from plaquemap.runtime.settling import settle_job
@@ -20,7 +21,7 @@ def prepare(entry: Entry, registry: Registry, inbox: BucketPath) -> None:
     if read_order(out, entry.run):
         return
     try:
-        job = settle_job(entry.settings)
+        job = with_assembly(settle_job(entry.settings, entry.part and entry.part.sections), out)
     except InputError:
         _check_unchanged(entry, inbox)
         raise
@@ -32,6 +33,10 @@ def prepare(entry: Entry, registry: Registry, inbox: BucketPath) -> None:
 
 def seal(entry: Entry, registry: Registry, inbox: BucketPath) -> None:
     """Write run.json, if the result is whole and is that of what the inbox holds now."""
+    if entry.part:
+        ingested = f"{entry.part.awaited}; {len(entry.part.sections):,} ingested"
+        registry.end(entry.name, entry.run, "waiting", ingested)
+        return
     _check_unchanged(entry, inbox)
     out = registry.out(entry.name)
     order, ledger = read_order(out, entry.run), Ledger(out)
@@ -39,6 +44,10 @@ def seal(entry: Entry, registry: Registry, inbox: BucketPath) -> None:
         raise InputError(f"Files in {out.root} were removed during the run.")
     for step in steps:
         ledger.tidy(step)
+    if is_unassembled(order.job):  # The next run can plan the rest.
+        if registry.running(entry.name, entry.run):
+            registry.record(entry.started_anew())
+        return
     record = write_record(order.job, steps, out)
     registry.end(entry.name, entry.run, "done", "; ".join(record["findings"]))
 

@@ -1,13 +1,17 @@
 """Which of a sample's thick sections are whole, while the rest are still being imaged."""
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
+from plaquemap.cluster.awaiting import NotYet
 from plaquemap.core.errors import InputError
 from plaquemap.core.places import BucketPath, Version
+from plaquemap.core.settings import Settings
 from plaquemap.formats.images import companions
 from plaquemap.formats.manifest import MANIFEST, Listed, read_manifest
+from plaquemap.formats.raw_sample import in_sections, raw_images
+from plaquemap.formats.slides.kinds import holds_slides
 from plaquemap.formats.thick_sections import section_entries, section_number
 from plaquemap.formats.visor import RAW_IMAGES, is_vsr
 from plaquemap.formats.visor.metadata import SELECTED, read_take, selected_takes
@@ -17,16 +21,53 @@ from plaquemap.store.inputs import ObjectPath, files_under, is_litter
 
 
 @dataclass(frozen=True)
-class Sections:
+class _Sections:
     whole: dict[int, list[ObjectPath]]
     """The files of each, by its number."""
     shared: list[ObjectPath]
     """The files that bear on all of them."""
 
 
-def arrived_sections(image: ObjectPath, listed: Mapping[ObjectPath, Listed]) -> Sections:
-    """`listed` is what the sample's own manifest promises, if it has one."""
-    return _slices(image, listed) if is_vsr(image) else _entries(image, listed)
+def arrives_in_sections(image: ObjectPath, settings: Settings) -> bool:
+    if is_vsr(image) or (settings.thick_sections or 0) > 1:
+        return True
+    return (
+        not settings.thick_sections and in_sections(image, settings) and not holds_slides(settings)
+    )
+
+
+def whole_sections(
+    images: list[ObjectPath], listed: Mapping[ObjectPath, Listed], lost: Collection[int]
+) -> tuple[list[int], list[ObjectPath]]:
+    """The numbers of those that are whole in every image, and the files that they are read from.
+
+    `listed` is what the sample's own manifest promises, if it has one.
+    """
+    found = [(_slices if is_vsr(image) else _entries)(image, listed) for image in images]
+    numbers = [n for n in found[0].whole if n not in lost and all(n in f.whole for f in found)]
+    own = [file for each in found for number in numbers for file in each.whole[number]]
+    return numbers, own + [file for each in found for file in each.shared]
+
+
+def await_count(whole: int, settings: Settings, has_manifest: bool) -> None:
+    if settings.thick_sections is None and not has_manifest:
+        raise NotYet(
+            f"{whole:,} whole sections, of an undeclared number: add `thick_sections` to "
+            f"sample.yaml, or add a {MANIFEST}"
+        )
+    if whole < (settings.thick_sections or 0):
+        image = settings.marker_images[0]
+        need = SELECTED if image and is_vsr(image) else f"a {MANIFEST} of its folder"
+        hint = "" if whole or has_manifest else f" (a section counts once it is in {need})"
+        raise NotYet(f"{whole:,} of {settings.thick_sections:,} sections{hint}")
+
+
+def tile_files(image: ObjectPath, settings: Settings, has_manifest: bool) -> list[ObjectPath]:
+    """Of tiles that are not in sections. A list of them says nothing of the planes in each."""
+    if not has_manifest and (image.is_dir() or image.suffix.lower() not in (".czi", ".nd2")):
+        raise NotYet(f"{image.name:.200} holds tiles, which need a {MANIFEST} of their files")
+    parts = [part for part in raw_images(image, settings) if isinstance(part, ObjectPath)]
+    return [file for part in parts for file in ([part] if part.is_file() else files_in(part))]
 
 
 def files_in(image: ObjectPath) -> list[ObjectPath]:
@@ -37,20 +78,20 @@ def _are_there(listed: Mapping[ObjectPath, Listed]) -> bool:
     return all(f.is_file() and row.bytes in (None, f.version().size) for f, row in listed.items())
 
 
-def _slices(vsr: ObjectPath, listed: Mapping[ObjectPath, Listed]) -> Sections:
+def _slices(vsr: ObjectPath, listed: Mapping[ObjectPath, Listed]) -> _Sections:
     """A slice says by its metadata which files it has."""
     selected = vsr / RAW_IMAGES / SELECTED
     promised = {f: row for f, row in listed.items() if f.is_relative_to(vsr / TRANSFORMS)}
     # Without it, a slice's first take would pass for all of the slice.
     if not (selected.is_file() and _are_there(promised)):
-        return Sections({}, [])
+        return _Sections({}, [])
     whole = {}
     for number, takes in selected_takes(vsr).items():
         expected = [_take_files(folder, chosen) for folder, chosen in takes.items()]
         files = [file for take in expected for file in take]
         if all(expected) and _are_there({f: listed.get(f, Listed()) for f in files}):
             whole[number] = files
-    return Sections(whole, files_in(vsr / TRANSFORMS))
+    return _Sections(whole, files_in(vsr / TRANSFORMS))
 
 
 def _take_files(folder: ObjectPath, wavelengths: list[str] | None) -> list[ObjectPath]:
@@ -79,7 +120,7 @@ def _promised_keys(
     return [str(file).removeprefix(f"{folder}/") for file in files]
 
 
-def _entries(image: ObjectPath, listed: Mapping[ObjectPath, Listed]) -> Sections:
+def _entries(image: ObjectPath, listed: Mapping[ObjectPath, Listed]) -> _Sections:
     """A section is one file, or a folder whose files a manifest lists."""
     promised: dict[int | None, dict[ObjectPath, Listed]] = {}
     for file, row in listed.items():
@@ -95,7 +136,7 @@ def _entries(image: ObjectPath, listed: Mapping[ObjectPath, Listed]) -> Sections
             if unlisted := [f for f in present if f not in expected and f.name != MANIFEST]:
                 raise InputError(f"No {MANIFEST} lists {unlisted[0]}. List it, or remove it.")
             whole[number] = list(expected)
-    return Sections(whole, [])
+    return _Sections(whole, [])
 
 
 def _own_promise(entry: ObjectPath) -> dict[ObjectPath, Listed]:

@@ -37,6 +37,15 @@ def now() -> datetime:
     return datetime.now(UTC)
 
 
+class Part(BaseModel):
+    """The thick sections that can be ingested while the rest of a sample is still to come."""
+
+    model_config = ConfigDict(frozen=True)
+
+    sections: tuple[int, ...]
+    awaited: str
+
+
 class Entry(BaseModel):
     model_config = ConfigDict(frozen=True)
 
@@ -47,7 +56,8 @@ class Entry(BaseModel):
     fingerprint: str = ""
     settings: Settings | None = None
     run: str = ""
-    """These three are empty unless the inbox held the whole sample."""
+    """These three are empty unless the inbox held the whole sample, or a part that can be begun."""
+    part: Part | None = None
     is_study: bool = False
     """A study that is ready has no `settings`, and its run is a single task."""
 

@@ -38,17 +38,23 @@ class Upload:
             )
         self.unsent = [name for name in files if not self._is_there(name)]
 
-    def send(self, settings: bytes, progress: bool) -> None:
-        """In this order, a stop at any point leaves a sample that waits to be resumed."""
+    def send(self, settings: bytes, progress: bool, early: bool = False) -> None:
+        """In this order, a stop at any point leaves a sample that waits to be resumed.
+
+        `early` sends the settings before the files too, for work that can begin on some of them.
+        """
         client, folder = connect(), self._folder
         settings_file = folder / SAMPLE_YAML
         if self.unsent or self._outdated:
             client.remove(folder, [settings_file.key])
             client.remove(folder, [(folder / name).key for name in self._outdated])
             client.put(folder / MANIFEST, format_manifest(self._listed | {SAMPLE_YAML: Listed()}))
+            if early:
+                client.put(settings_file, settings)
             _copy({folder / name: self._files[name] for name in self.unsent}, progress)
         for name in self.unsent:
             if _listed(self._files[name]) != self._listed[name]:
+                client.remove(folder, [settings_file.key])
                 raise InputError(
                     f"{self._files[name]} changed during the upload. Once it is complete, "
                     "submit it again with --replace."

@@ -67,6 +67,9 @@ class Watcher:
         # Studies come last, so that they see what has just become of their samples.
         for name, arrival in sorted(samples.items(), key=lambda s: isinstance(s[1], StudyFile)):
             found = self._judge(name, entries) if isinstance(arrival, StudyFile) else arrival
+            if isinstance(found, Ready) and found.part and self._has_result(name):
+                # Raw data may be on its way out, and ingesting the rest would erase the result.
+                found = Waiting(found.part.awaited)
             if entry := _news(name, found, entries.get(name)):
                 self._registry.record(entry)
                 entries[name] = entry
@@ -82,11 +85,14 @@ class Watcher:
             self._waiting_studies.add(study)
         return found
 
+    def _has_result(self, name: str) -> bool:
+        return self._registry.out(name).exists(layout.RUN_RECORD)
+
     def _lose(self, entry: Entry) -> None:
         """Raw data may be moved away. Results stay, and so does the word that they are whole."""
         if entry.state == "done":
             return
-        if self._registry.out(entry.name).exists(layout.RUN_RECORD):
+        if self._has_result(entry.name):
             gone = "its raw data has left the inbox"
             self._registry.record(Entry(name=entry.name, state="done", message=gone))
         else:
@@ -97,9 +103,10 @@ def _news(
     name: str, found: Waiting | Bad | Ready | ReadyStudy, known: Entry | None
 ) -> Entry | None:
     if isinstance(found, Ready | ReadyStudy):
-        if known and known.fingerprint == found.fingerprint:
+        part = found.part if isinstance(found, Ready) else None
+        if known and (known.fingerprint, bool(known.part)) == (found.fingerprint, bool(part)):
             return None
-        whole = Entry(name=name, state="running", fingerprint=found.fingerprint)
+        whole = Entry(name=name, state="running", fingerprint=found.fingerprint, part=part)
         own = {"settings": found.settings} if isinstance(found, Ready) else {"is_study": True}
         return whole.model_copy(update=own).started_anew()
     state = "waiting" if isinstance(found, Waiting) else "failed"

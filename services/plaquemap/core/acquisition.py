@@ -97,6 +97,12 @@ class Acquisition(BaseModel):
     """Whether the sections are slabs cut from a brain, which are to be flattened and joined."""
 
     @property
+    def voxels(self) -> int:
+        """Of all tiles in all channels."""
+        each = sum(int(section.shapes.prod(axis=1).sum()) for section in self.sections)
+        return each * len(self.channels)
+
+    @property
     def rgb(self) -> bool:
         return self.channels == RGB
 

@@ -18,6 +18,7 @@ _VOXELS_WORTH_A_WORKER, _PIXELS_WORTH_A_WORKER = 6e7, 1e8
 _SECONDS_PER_RAW_VOXEL, _SECONDS_PER_WORKING_VOXEL = 3e-9, 2.5e-8
 _SECONDS_PER_RAW_PIXEL, _SECONDS_PER_WORKING_PIXEL = 1e-8, 6e-8
 _SECONDS_PER_SLIDE, _SECONDS_PER_PLACEMENT, _BYTES_PER_STORED_PIXEL = 0.2, 1.0, 4.0
+_SECONDS_PER_TILE_VOXEL, _SECONDS_PER_CUT = 6e-8, 3.0
 _START_SECONDS, _REGISTRATION_SECONDS = 3.0, 30.0
 _PYRAMID_BYTES_PER_BYTE, _LABEL_BYTES_PER_VOXEL = 0.9, 0.5
 
@@ -61,6 +62,12 @@ def estimate(sample: Sample, settings: Settings) -> Estimate:
     reference = math.prod(sample.reference.grid.shape) if sample.reference else 0
     work = (raw + 2 * copied + reference) * _SECONDS_PER_RAW_VOXEL
     work += working * _SECONDS_PER_WORKING_VOXEL
+    if tiles := sample.acquisition:
+        kept = tiles.voxels * sample.grid.voxel_um3 / job.grid.voxel_um3
+        work += (tiles.voxels - raw - reference) * _SECONDS_PER_RAW_VOXEL
+        work += kept * _SECONDS_PER_TILE_VOXEL + _SECONDS_PER_CUT * (len(tiles.sections) - 1)
+        # Fused sections stay, and each section's tiles lie beside them until it is fused.
+        copied = kept * (1 + 1 / len(tiles.sections))
     seconds = (
         _START_SECONDS + work / worker_count(job) + _REGISTRATION_SECONDS * bool(settings.atlas)
     )

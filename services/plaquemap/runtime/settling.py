@@ -4,6 +4,7 @@ from collections.abc import Collection
 
 from plaquemap.core.messages import Job, SeriesJob
 from plaquemap.core.places import Place, parse_place
+from plaquemap.core.sample import Sample
 from plaquemap.core.settings import Settings
 from plaquemap.formats.raw_sample import describe_raw, is_raw
 from plaquemap.formats.sample import describe_sample
@@ -20,8 +21,13 @@ def settle_job(settings: Settings, arrived: Collection[int] | None = None) -> Jo
         return job.model_copy(update={"state": "arriving"})
     if holds_slides(settings):
         return define_series_job(describe_series(settings), settings)
-    describe = describe_raw if is_raw(settings) and not settings.pixel_size else describe_sample
-    return define_job(describe(settings), settings)
+    return define_job(describe_volume(settings), settings)
+
+
+def describe_volume(settings: Settings) -> Sample:
+    """A finished image, or raw tiles."""
+    raw = is_raw(settings) and not settings.pixel_size
+    return describe_raw(settings) if raw else describe_sample(settings)
 
 
 def inputs_of(job: Job | SeriesJob) -> list[Place]:

@@ -13,6 +13,7 @@ from plaquemap.formats.images.units import spell_um
 from plaquemap.formats.pyramid import Pyramid
 from plaquemap.formats.results import write_csv, write_quantities
 from plaquemap.formats.surveys import read_overview, read_tissue
+from plaquemap.measurement.cut_faces import cut_face_table
 from plaquemap.measurement.objects import imaged_tissue, measure_objects
 from plaquemap.measurement.quantify import quantify
 from plaquemap.report.page import render_report
@@ -71,8 +72,6 @@ def quantify_sample(task: Task, store: Store) -> str:
 
 
 def _write_cut_faces(task: Task, store: Store, objects: pd.DataFrame) -> None:
-    from plaquemap.measurement.cut_faces import cut_face_table
-
     cuts_um = read_assembled(store, task.inputs[layout.ASSEMBLY]).cuts_um
     with store.writing(layout.CUT_FACES) as path:
         write_csv(path, cut_face_table(objects, np.array(cuts_um)))

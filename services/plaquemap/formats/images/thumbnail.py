@@ -13,17 +13,19 @@ BUDGET_VOXELS = 2**30
 _VOXELS_WORTH_A_READ = 2**16
 
 
-def read_thumbnail(source: Reader, budget_voxels: int = BUDGET_VOXELS) -> np.ndarray:
-    """At most `SIDE` evenly spread voxels along each axis, over the image's whole extent.
+def read_thumbnail(
+    source: Reader, budget_voxels: int = BUDGET_VOXELS, most: Shape = (SIDE, SIDE, SIDE)
+) -> np.ndarray:
+    """At most so many evenly spread voxels along each axis, over the image's whole extent.
 
     Where reading them all would decode more than the budget, near neighbours stand in for some.
     """
     source = source.coarsest_with(SIDE)
     piece = _piece(source)
-    counts = [min(SIDE, n) for n in ceil_div(source.shape, piece)]
+    counts = list(map(min, most, ceil_div(source.shape, piece)))
     while math.prod(counts) * math.prod(piece) > budget_voxels and max(counts) > 1:
         counts[counts.index(max(counts))] -= 1
-    picks = [_picks(*axis) for axis in zip(source.shape, piece, counts, strict=True)]
+    picks = [_picks(*axis) for axis in zip(source.shape, piece, counts, most, strict=True)]
     thumbnail = np.empty([len(pick) for pick in picks], np.float32)
     groups = [
         [np.flatnonzero(pick // unit == number) for number in np.unique(pick // unit)]
@@ -45,9 +47,9 @@ def _spread(count: int, length: int) -> np.ndarray:
     return ((np.arange(count) + 0.5) * length / count).astype(int)
 
 
-def _picks(length: int, unit: int, pieces: int) -> np.ndarray:
+def _picks(length: int, unit: int, pieces: int, most: int) -> np.ndarray:
     """Evenly spread indices, each moved into the nearest of that many evenly spread pieces."""
-    ideal = _spread(min(SIDE, length), length)[:, None]
+    ideal = _spread(min(most, length), length)[:, None]
     starts = _spread(pieces, -(-length // unit)) * unit
     offers = np.clip(ideal, starts, starts + unit - 1)
     return offers[np.arange(len(ideal)), abs(offers - ideal).argmin(axis=1)]
