@@ -9,7 +9,7 @@ import pandas as pd
 class Findings:
     marker: str
     objects: pd.DataFrame
-    """One row per object, by rising id from 1: `id, z_um, y_um, x_um, volume_um3, diameter_um,
+    """One row per object, by rising id: `id, z_um, y_um, x_um, volume_um3, diameter_um,
     length_um, elongation, vessel_shaped, mean_intensity, max_intensity, score`."""
     footprints: pd.DataFrame
     """`id, cell, volume_um3`: how much of each object lies in each overview voxel. `cell` is the

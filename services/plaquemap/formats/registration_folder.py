@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict
 
 from plaquemap.core.alignment import Alignment, CarriedAtlas, Mapping
 from plaquemap.core.geometry import Box, Grid, Volume, triple
+from plaquemap.core.messages import Job
 from plaquemap.formats.images import open_image
 from plaquemap.formats.images.reader import naming_damage
 from plaquemap.formats.layout import REGISTRATION_FILES
@@ -37,6 +38,15 @@ class Space(BaseModel):
     @property
     def affine_mm(self) -> np.ndarray | None:
         return np.array(self.nifti_affine) if self.nifti_affine else None
+
+
+def space_of_job(job: Job) -> Space:
+    return Space(
+        grid=job.overview,
+        orientation=job.sample.orientation,
+        file_grid=job.sample.grid,
+        file_orientation=next(iter(job.sample.markers.values())).stated_orientation,
+    )
 
 
 class Spaces(BaseModel):

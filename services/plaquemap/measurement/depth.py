@@ -42,10 +42,15 @@ def _inside(shares: np.ndarray) -> np.ndarray:
 
 
 class DepthProfile:
-    """The tissue, but for the voxels that `left_out` marks, in layers of `DEPTH_STEP_UM`."""
+    """The tissue, but for the voxels that `left_out` marks, in layers of `DEPTH_STEP_UM`.
 
-    def __init__(self, tissue: Volume, left_out: np.ndarray | None = None) -> None:
-        depth_um = depth_below_surface(tissue)
+    `unmasked` is the tissue before a user's mask, whose edge is no surface.
+    """
+
+    def __init__(
+        self, tissue: Volume, left_out: np.ndarray | None = None, unmasked: Volume | None = None
+    ) -> None:
+        depth_um = depth_below_surface(unmasked or tissue)
         if depth_um is None:
             self._depth_um = np.broadcast_to(np.float32(np.nan), tissue.data.size)
             self._starts_um = np.array([np.nan])

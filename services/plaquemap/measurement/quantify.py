@@ -29,18 +29,20 @@ def quantify(
     atlas: Atlas | None = None,
     carried: CarriedAtlas | None = None,
     exclude_regions: Iterable[str | int] = (),
+    unmasked: Volume | None = None,
 ) -> Quantities:
     """Measure the burden of each marker: in all, against depth and, with an atlas, per region.
 
     `tissue` is the share of each overview voxel that is imaged tissue, deposits included.
     `carried` is `atlas` on that same grid. `exclude_regions` holds acronyms, names or ids.
+    `unmasked` is the tissue before a user's mask was taken out of it.
     """
     if atlas is None:
-        return _measure_sample(findings, DepthProfile(tissue))
+        return _measure_sample(findings, DepthProfile(tissue, None, unmasked))
     if carried is None or carried.annotation.grid.shape != tissue.grid.shape:
         raise ValueError("An atlas must come with its labels carried onto the tissue's grid.")
     return _measure_in_atlas(
-        findings, tissue, atlas, carried, resolve_regions(atlas, exclude_regions)
+        findings, tissue, atlas, carried, resolve_regions(atlas, exclude_regions), unmasked
     )
 
 
@@ -66,6 +68,7 @@ def _measure_in_atlas(
     atlas: Atlas,
     carried: CarriedAtlas,
     excluded: tuple[Structure, ...],
+    unmasked: Volume | None,
 ) -> Quantities:
     # These bring in SciPy, which takes longer to import than a run without an atlas to measure.
     from plaquemap.measurement.atlas_maps import clear_unmeasured_side, map_coverage, map_load
@@ -75,7 +78,7 @@ def _measure_in_atlas(
     clear_unmeasured_side(coverage, atlas, carried)
     census = RegionCensus(RegionTree(atlas.structures, excluded), tissue, atlas, carried, coverage)
     left_out = census.excluded_cells() if excluded else None
-    sample = _measure_sample(findings, DepthProfile(tissue, left_out))
+    sample = _measure_sample(findings, DepthProfile(tissue, left_out, unmasked))
     regions = _by_marker(findings, [census.table(found) for found in findings])
     objects = sample.objects.assign(**census.locate(sample.objects))
     loads = {}

@@ -6,6 +6,7 @@ import numpy as np
 
 from plaquemap.core.alignment import Alignment, CarriedAtlas
 from plaquemap.core.atlas import ATLAS_ORIENTATION, LEFT, RIGHT, Atlas
+from plaquemap.core.corrections import Landmarks
 from plaquemap.core.geometry import Grid, Volume
 from plaquemap.core.warping import pull_labels
 from plaquemap.registration.fit import register_images
@@ -25,12 +26,12 @@ class AtlasFit:
 
 
 def register_to_atlas(
-    image: Volume, tissue: np.ndarray, atlas: Atlas, hemisphere: str | None = None, threads: int = 1
+    image: Volume, tissue: np.ndarray, atlas: Atlas, hemisphere: str | None = None, threads: int = 1, landmarks: Landmarks = ()
 ) -> AtlasFit:
     """Fit whatever part of a brain there is. `hemisphere` is checked against it, if given."""
     assert image.orientation is not None
     template = Volume(atlas.template, atlas.grid, ATLAS_ORIENTATION)
-    fit = register_images(image, tissue, template, atlas.annotation > 0)
+    fit = register_images(image, tissue, template, atlas.annotation > 0, landmarks)
     carried = carry_atlas(atlas, fit.alignment, image.grid, image.orientation, threads)
     problem = fit.problem or _wrong_hemisphere(carried.hemispheres, tissue, hemisphere)
     if hemisphere in _SIDES and not problem:

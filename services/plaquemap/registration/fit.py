@@ -6,6 +6,8 @@ import numpy as np
 
 from plaquemap.core.alignment import Alignment, Mapping
 from plaquemap.core.atlas import ATLAS_ORIENTATION
+from plaquemap.core.corrections import Landmarks
+from plaquemap.registration.landmarks import bend, misses_um, pose_from
 from plaquemap.core.errors import RegistrationError
 from plaquemap.core.geometry import Volume
 from plaquemap.core.orientation import ALL_ORIENTATIONS, mirrored, reorient, reorient_volume, turn
@@ -29,7 +31,8 @@ class Fit:
 
 
 def register_images(
-    image: Volume, tissue: np.ndarray, target: Volume, target_tissue: np.ndarray
+    image: Volume, tissue: np.ndarray, target: Volume, target_tissue: np.ndarray,
+    landmarks: Landmarks = (),
 ) -> Fit:
     """Align two brains. If neither has an orientation, they are taken to lie the same way."""
     sample, into_sample = prepare_in_asr(image, tissue, "sample")
@@ -37,6 +40,10 @@ def register_images(
     poses = find_poses(sample, model)
     claimed = next(pose for pose in poses if pose.orientation == ATLAS_ORIENTATION)
     mapping, quality = _attempt(sample, model, claimed)
+    if landmarks:
+        turns = np.array([into_sample, into_model])[:, :3]
+        pairs = np.einsum("sij,nsj->nsi", turns[..., :3], landmarks) + turns[..., 3]
+        mapping, quality = _corrected(sample, model, mapping, pairs)
     better = _better_orientation(sample, model, poses, claimed, quality)
 
     code = image.orientation or ATLAS_ORIENTATION
@@ -66,6 +73,18 @@ def _attempt(sample: Brain, target: Brain, pose: Pose) -> tuple[Mapping, Quality
     except LostOverlap:
         mapping = affine_mapping(pose.affine)
         return mapping, replace(assess(sample, target, mapping), agreement=0.0)
+    return mapping, assess(sample, target, mapping)
+
+
+def _corrected(
+    sample: Brain, target: Brain, mapping: Mapping, pairs: np.ndarray
+) -> tuple[Mapping, Quality]:
+    """Enough landmarks also give a start of their own, for a fit that went astray."""
+    if (affine := pose_from(pairs, target.size_um)) is not None:
+        other, _ = _attempt(sample, target, Pose(affine, ATLAS_ORIENTATION, 0))
+        if misses_um(other, pairs).mean() < misses_um(mapping, pairs).mean() / 2:
+            mapping = other
+    mapping = bend(mapping, pairs, sample, target)
     return mapping, assess(sample, target, mapping)
 
 

@@ -18,7 +18,8 @@ _GREY = """#uicontrol invlerp brightness(range=[{low:g}, {high:g}])
 void main() {{ emitRGB(colour * brightness()); }}"""
 _RGB = """void main() { emitRGB(vec3(toNormalized(getDataValue(0)),
   toNormalized(getDataValue(1)), toNormalized(getDataValue(2)))); }"""
-_DOTS = """void main() {
+# In a section, the centres of other planes would look like false detections.
+_DOTS = """void main() { if (!PROJECTION_VIEW) discard;
   setColor(defaultColor()); setPointMarkerSize(3.0); setPointMarkerBorderWidth(0.0); }"""
 
 
@@ -48,6 +49,7 @@ class Scene:
         state.layout = "xy" if flat else "4panel"
         state.cross_section_scale = max(grid.extent_um) / min(voxel_um) / (800 if flat else 400)
         state.projection_scale = 1.5 * max(grid.extent_um) / min(voxel_um)
+        state.cross_section_background_color = "black"
         state.show_axis_lines = state.show_slices = False
 
     def add_stain(self, stain: Stain, channel: int | None) -> None:
