@@ -18,6 +18,7 @@ from plaquemap.core.settings import Settings, parse_settings
 
 COMMAND = [sys.executable, "-m", "plaquemap"]
 SETTINGS = (
+    "--landmarks p.csv --annotation a.tif --exclude-mask m.tif "
     "--voxel-size 5 2 2 --orientation PSL --atlas a --reference r --hemisphere left --model m "
     "--workers 2 --block-size 64 128 128 --channel 1 --marker tau --reference-channel 0 "
     "--reference-voxel-size 10 10 10 --exclude-regions cc VS --full-resolution "

@@ -93,6 +93,9 @@ FLAGS: dict[str, dict[str, Any]] = {
         "metavar": "REGION",
         "help": "acronyms or names to leave out, with their subregions",
     },
+    "--landmarks": {"metavar": "CSV", "help": "pairs of points that correct the registration"},
+    "--annotation": {"metavar": "FILE", "help": "an edited registration/annotation.nii.gz"},
+    "--exclude-mask": {"metavar": "FILE", "help": "not 0 where tissue is to be left out"},
     "--model": {"metavar": "NAME|PATH", "help": "the detector (default: the one that is shipped)"},
     "--precision": {
         "metavar": "fastest|fp32",

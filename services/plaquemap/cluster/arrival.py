@@ -114,6 +114,7 @@ def _folder_sample(folder: ObjectPath, inbox: ObjectPath) -> Ready:
         return _ready(settings, files, own, inbox)
     _await_planes({image: n for image, n in images.items() if _is_planes(image)}, bool(listed))
     files = [file for image in images for file in _image_files(image, bool(listed))]
+    files += _corrections(folder, settings)
     _refuse_unlisted(folder, files, listed)
     return _ready(settings, files, own, inbox)
 
@@ -158,6 +159,13 @@ def _stack_sample(stack: ObjectPath, defaults_folder: ObjectPath, inbox: ObjectP
             f"its own, with a {SAMPLE_YAML} that names one of its files as `image`."
         )
     return _ready(settings, [stack], None, inbox)
+
+
+def _corrections(folder: ObjectPath, settings: Settings) -> list[ObjectPath]:
+    places = map(BucketPath.at, settings.corrections.values())
+    files = [folder / place.key_from(folder) for place in places]
+    await_files(files, "corrections")
+    return files
 
 
 def _only(folder: ObjectPath, wanted: str) -> ObjectPath | None:

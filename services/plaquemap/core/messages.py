@@ -6,6 +6,7 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
 
+from plaquemap.core.corrections import Corrections
 from plaquemap.core.geometry import Box, Grid, Shape, ceil_div, triple
 from plaquemap.core.levels import overview_level
 from plaquemap.core.sample import Channel, Sample
@@ -88,6 +89,7 @@ class Job(BaseModel):
     block_shape: Shape
     model_sha256: str
     atlas_fingerprint: str | None = None
+    corrections: Corrections = Corrections()
     notes: tuple[str, ...]
     """What a reader of the results must know."""
     state: Literal["arriving", "unassembled", "settled"] = "settled"

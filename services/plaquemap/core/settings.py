@@ -95,7 +95,16 @@ class Settings(SeriesKeys):
     """None is as many as cores and memory allow."""
     block_size: BlockSize | None = None
     exclude_regions: Annotated[tuple[str, ...], BeforeValidator(listed)] = ()
+    landmarks: PlaceField | None = None
+    annotation: PlaceField | None = None
+    exclude_mask: PlaceField | None = None
     full_resolution: bool = False
+
+    @property
+    def corrections(self) -> dict[str, Place]:
+        """The files of those that are given, by key."""
+        keys = "landmarks", "annotation", "exclude_mask"
+        return {key: place for key in keys if (place := getattr(self, key))}
 
     @property
     def marker_images(self) -> list[Place | None]:
@@ -117,6 +126,8 @@ class Settings(SeriesKeys):
             raise ValueError("`reference_planes` needs a `reference`")
         if self.reference_channel is not None and not (self.reference or self.image):
             raise ValueError("`reference_channel` needs a `reference` or an `image`")
+        if self.atlas is None and (self.landmarks or self.annotation):
+            raise ValueError("`landmarks` and `annotation` correct an atlas's fit. Give --atlas")
         if self.atlas is None and self.exclude_regions:
             raise ValueError("Regions can only be excluded with an atlas. Give --atlas")
         return self

@@ -6,9 +6,8 @@ from plaquemap.core.atlas import Atlas
 from plaquemap.core.corrections import Corrections, Drawing
 from plaquemap.core.errors import InputChangedError, InputError
 from plaquemap.core.geometry import Grid
-from plaquemap.core.places import Place
 from plaquemap.core.messages import Job
-from plaquemap.core.warping import pull_labels
+from plaquemap.core.places import Place
 from plaquemap.formats import layout
 from plaquemap.formats.delimited import read_delimited
 from plaquemap.formats.images import open_image
@@ -16,7 +15,6 @@ from plaquemap.formats.images.reader import Reader, spell_shape
 from plaquemap.formats.images.units import spell_um
 from plaquemap.formats.registration_folder import space_of_job
 from plaquemap.formats.spaces import read_into
-from plaquemap.registration.mappings import affine_mapping
 from plaquemap.store.inputs import reach
 
 MOST_LANDMARKS = 200
@@ -77,7 +75,9 @@ def _read_over(drawing: Drawing, job: Job) -> np.ndarray:
     levels = (job.grid.coarsened(2**level) for level in range(layout.level_count(job.grid)))
     painted_um = {level.shape: level.voxel_um for level in levels}.get(source.shape)
     sample = space_of_job(job)
-    if not (painted_um or source.voxel_um or source.shape in (sample.grid.shape, job.sample.grid.shape)):
+    if not (
+        painted_um or source.voxel_um or source.shape in (sample.grid.shape, job.sample.grid.shape)
+    ):
         raise InputError(
             f"{source.path} has {spell_shape(source.shape)} voxels and states no voxel size. Draw it "
             f"over the input, a level of {layout.IMAGE} or registration/annotation.nii.gz."
@@ -87,7 +87,9 @@ def _read_over(drawing: Drawing, job: Job) -> np.ndarray:
         raise InputChangedError(drawing.path)
     centres = sample.grid.to_um(np.arange(max(sample.grid.shape))[:, None])
     nearest = np.rint(drawn.grid.to_index(centres)).clip(0, np.subtract(drawn.grid.shape, 1))
-    return drawn.data[np.ix_(*(nearest[:n, a].astype(int) for a, n in enumerate(sample.grid.shape)))]
+    return drawn.data[
+        np.ix_(*(nearest[:n, a].astype(int) for a, n in enumerate(sample.grid.shape)))
+    ]
 
 
 def _read_landmarks(place: Place, sample: Grid, atlas: Grid) -> np.ndarray:

@@ -18,6 +18,7 @@ REGISTRATION_FILES = (
     "spaces.json",
 )
 """In the order of writing: a folder with the last is whole, and passed the quality gate."""
+EDITED_ANNOTATION = "annotation_edited.nii.gz"
 REPORT, RUN_RECORD = "report.html", "run.json"
 POSITIONS, SEAMS = "positions.csv", "seams.csv"
 THICK_SECTIONS, CUT_FACES = "sections.csv", "cut_faces.csv"

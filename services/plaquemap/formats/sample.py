@@ -67,6 +67,7 @@ def moved_images(settings: Settings, move: Callable[[Place], Place]) -> dict[str
             name: MarkerInput(image=marker.image and move(marker.image), channel=marker.channel)
             for name, marker in settings.markers.items()
         },
+        **{key: move(place) for key, place in settings.corrections.items()},
     } | {key: with_places_moved(getattr(settings, key), move) for key in SeriesKeys.model_fields}
 
 

@@ -6,9 +6,9 @@ import numpy as np
 
 from plaquemap.core.alignment import CarriedAtlas
 from plaquemap.core.atlas import Atlas
-from plaquemap.core.warping import pull_labels
 from plaquemap.core.findings import Findings
 from plaquemap.core.geometry import Grid, Volume, triple
+from plaquemap.core.warping import pull_labels
 from plaquemap.measurement.burden import centroid_cells
 
 

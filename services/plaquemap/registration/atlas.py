@@ -26,7 +26,12 @@ class AtlasFit:
 
 
 def register_to_atlas(
-    image: Volume, tissue: np.ndarray, atlas: Atlas, hemisphere: str | None = None, threads: int = 1, landmarks: Landmarks = ()
+    image: Volume,
+    tissue: np.ndarray,
+    atlas: Atlas,
+    hemisphere: str | None = None,
+    threads: int = 1,
+    landmarks: Landmarks = (),
 ) -> AtlasFit:
     """Fit whatever part of a brain there is. `hemisphere` is checked against it, if given."""
     assert image.orientation is not None

@@ -7,12 +7,12 @@ import numpy as np
 from plaquemap.core.alignment import Alignment, Mapping
 from plaquemap.core.atlas import ATLAS_ORIENTATION
 from plaquemap.core.corrections import Landmarks
-from plaquemap.registration.landmarks import bend, misses_um, pose_from
 from plaquemap.core.errors import RegistrationError
 from plaquemap.core.geometry import Volume
 from plaquemap.core.orientation import ALL_ORIENTATIONS, mirrored, reorient, reorient_volume, turn
 from plaquemap.registration.brain import Brain, prepare_brain
 from plaquemap.registration.elastix import LostOverlap
+from plaquemap.registration.landmarks import bend, misses_um, pose_from
 from plaquemap.registration.mappings import affine_mapping, invert, turn_back
 from plaquemap.registration.pose import Pose, find_poses
 from plaquemap.registration.quality import Quality, assess, find_problem
@@ -31,7 +31,10 @@ class Fit:
 
 
 def register_images(
-    image: Volume, tissue: np.ndarray, target: Volume, target_tissue: np.ndarray,
+    image: Volume,
+    tissue: np.ndarray,
+    target: Volume,
+    target_tissue: np.ndarray,
     landmarks: Landmarks = (),
 ) -> Fit:
     """Align two brains. If neither has an orientation, they are taken to lie the same way."""

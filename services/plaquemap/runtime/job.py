@@ -34,7 +34,7 @@ def define_job(sample: Sample, settings: Settings, assembled: Grid | None = None
             "Check that --voxel-size is in µm, or run it in parts."
         )
     dtype = np.result_type(*(channel.dtype for channel in sample.markers.values()))
-    return Job(
+    job = Job(
         sample=sample,
         settings=settings,
         grid=grid,
@@ -45,6 +45,18 @@ def define_job(sample: Sample, settings: Settings, assembled: Grid | None = None
         notes=tuple(_notes(sample.grid, grid, model.card.voxel_size)),
         state="unassembled" if sample.acquisition and not assembled else "settled",
     )
+    return _corrected(job) if settings.corrections and job.state == "settled" else job
+
+
+def _corrected(job: Job) -> Job:
+    from plaquemap.formats.atlases import load_atlas
+    from plaquemap.formats.corrections import describe_corrections
+
+    settings = job.settings
+    atlas = load_atlas(settings.atlas, job.atlas_fingerprint) if settings.atlas else None
+    used = ", ".join(f"{key} ({place.name})" for key, place in settings.corrections.items())
+    notes = (*job.notes, f"The result was corrected by hand, with {used}.")
+    return job.model_copy(update={"corrections": describe_corrections(job, atlas), "notes": notes})
 
 
 def checked_atlas(settings: Settings) -> str | None:

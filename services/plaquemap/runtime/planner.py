@@ -95,6 +95,7 @@ def _tissue(job: Job, anatomy: Step) -> Step:
 def _registration(job: Job, anatomy: Step, tissue: Step) -> Step:
     atlas = job.atlas_fingerprint
     depends_on = [_VERSIONS["registration"], atlas, job.sample.orientation, job.settings.hemisphere]
+    depends_on += job.corrections.landmarks
     outputs = [f"{layout.REGISTRATION}/{name}" for name in layout.REGISTRATION_FILES]
     step = Step("registration", depends_on, [anatomy, tissue], outputs)
     builder = _Builder(job, step, {"anatomy": anatomy, "tissue": tissue})
@@ -126,13 +127,20 @@ def _stats(
     registration: list[Step],
 ) -> Step:
     cut_faces = [layout.CUT_FACES] if job.sample.is_cut else []
+    edited = [layout.EDITED_ANNOTATION] if job.corrections.annotation else []
+    drawn = job.corrections.model_dump(exclude={"landmarks"}, exclude_none=True, mode="json")
     needs = {"image": image, "tissue": tissue} | raw
     needs |= {f"objects/{marker}": step for marker, step in objects.items()}
     step = Step(
         "stats",
-        [_VERSIONS["stats"], job.settings.exclude_regions, job.sample.orientation],
+        [_VERSIONS["stats"], job.settings.exclude_regions, job.sample.orientation, *drawn.items()],
         [*needs.values(), *registration],
-        [*layout.quantity_keys(list(objects), bool(registration)), *cut_faces, layout.REPORT],
+        [
+            *layout.quantity_keys(list(objects), bool(registration)),
+            *cut_faces,
+            *edited,
+            layout.REPORT,
+        ],
     )
     return _Builder(job, step, needs).then("Measuring", "stats.quantify_sample").step
 

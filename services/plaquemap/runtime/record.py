@@ -38,6 +38,7 @@ def _sample(job: Job | SeriesJob, summaries: dict[str, dict[str, Any]]) -> dict[
     if isinstance(job, Job):
         return {
             "inputs": job.sample.model_dump(mode="json"),
+            "corrections": job.corrections.model_dump(mode="json", exclude_defaults=True),
             "working_grid": vars(job.grid),
             "runtimes": {m: summaries[f"objects-{m}"]["remarks"] for m in job.sample.markers},
         }

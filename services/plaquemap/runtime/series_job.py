@@ -9,6 +9,10 @@ from plaquemap.runtime.job import checked_atlas
 
 
 def define_series_job(series: Series, settings: Settings) -> SeriesJob:
+    for key in settings.corrections:
+        raise InputError(
+            f"`{key}` corrects a 3D image. Give a slide its own `landmarks` or `damage` mask."
+        )
     model = load_stain_model(settings.model)
     # One size for all, or the sections' loads would not compare.
     coarsest_um = max(max(slide.grid.voxel_um[1:]) for slide in series.all_slides)

@@ -35,4 +35,4 @@ def inputs_of(job: Job | SeriesJob) -> list[Place]:
         slides = (slide.path for slide in job.series.all_slides)
         return [*slides, *map(parse_place, job.series.fingerprints)]
     channels = filter(None, [*job.sample.markers.values(), job.sample.reference])
-    return [channel.path for channel in channels]
+    return [*(channel.path for channel in channels), *job.settings.corrections.values()]

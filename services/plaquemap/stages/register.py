@@ -3,6 +3,7 @@
 import numpy as np
 
 from plaquemap.core.atlas import ATLAS_ORIENTATION, Atlas
+from plaquemap.core.corrections import Landmarks
 from plaquemap.core.errors import RegistrationError
 from plaquemap.core.geometry import Volume
 from plaquemap.core.messages import Task
@@ -27,15 +28,12 @@ def register_sample(task: Task, store: Store) -> None:
     tissue = read_tissue(store, task.inputs["tissue"])
     image = Volume(overview, job.overview, orientation)
     atlas = load_atlas(job.settings.atlas, job.atlas_fingerprint)
-    marker = next(iter(job.sample.markers.values()))
-    space = Space(
-        grid=job.overview,
-        orientation=orientation,
-        file_grid=job.sample.grid,
-        file_orientation=marker.stated_orientation,
+    side, space, pairs = (
+        job.settings.hemisphere,
+        folder.space_of_job(job),
+        job.corrections.landmarks,
     )
-    side = job.settings.hemisphere
-    align_with_atlas(store, layout.REGISTRATION, image, tissue, atlas, side, 1, space)
+    align_with_atlas(store, layout.REGISTRATION, image, tissue, atlas, side, 1, space, pairs)
 
 
 def align_with_atlas(
@@ -47,10 +45,11 @@ def align_with_atlas(
     hemisphere: str | None,
     threads: int,
     space: Space | None = None,
+    landmarks: Landmarks = (),
 ) -> Quality:
     """`space` describes the file behind `image`, so that `transform` knows that file again."""
     folder.clear_fit(store, prefix)
-    fit = register_to_atlas(image, tissue, atlas, hemisphere, threads)
+    fit = register_to_atlas(image, tissue, atlas, hemisphere, threads, landmarks)
     _judge(store, prefix, image, tissue, fit.carried.annotation.data, fit.quality, fit.problem)
     spaces = Spaces(
         sample=space or Space(grid=image.grid, orientation=image.orientation),

@@ -1,10 +1,13 @@
 """Stats: the tables, maps and report of one sample."""
 
 from importlib.metadata import version
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
+from plaquemap.core.atlas import Atlas
+from plaquemap.core.findings import Findings
 from plaquemap.core.geometry import Box, Volume
 from plaquemap.core.messages import Job, Task
 from plaquemap.formats import layout
@@ -19,6 +22,9 @@ from plaquemap.measurement.quantify import quantify
 from plaquemap.report.page import render_report
 from plaquemap.store.base import Store
 
+if TYPE_CHECKING:
+    from plaquemap.core.alignment import CarriedAtlas
+
 
 def quantify_sample(task: Task, store: Store) -> str:
     """Returns the totals in words, for the receipt."""
@@ -32,6 +38,9 @@ def quantify_sample(task: Task, store: Store) -> str:
     mask = read_tissue(store, task.inputs["tissue"])
     share = imaged_tissue(mask, findings, job.grid, job.overview_factor)
     tissue = Volume(share, job.overview, job.sample.orientation)
+    unmasked = None
+    if job.corrections.exclude_mask:
+        unmasked, (findings, tissue) = tissue, _masked(job, findings, mask)
     atlas = carried = overlay = None
     if job.settings.atlas:
         # Slow to import, and not needed without an atlas.
@@ -40,12 +49,14 @@ def quantify_sample(task: Task, store: Store) -> str:
 
         atlas = load_atlas(job.settings.atlas, job.atlas_fingerprint)
         carried = read_carried_atlas(store, layout.REGISTRATION)
+        if job.corrections.annotation:
+            carried = _edited(job, store, carried, atlas)
         overlay = store.read(f"{layout.REGISTRATION}/{OVERLAY}")
-    quantities = quantify(findings, tissue, atlas, carried, job.settings.exclude_regions)
+    quantities = quantify(findings, tissue, atlas, carried, job.settings.exclude_regions, unmasked)
     write_quantities(store, quantities)
     if job.sample.is_cut:
         _write_cut_faces(task, store, quantities.objects)
-    del findings, tissue, share, atlas, carried
+    del findings, tissue, unmasked, share, atlas, carried
 
     images = {m: Pyramid(store, layout.IMAGE, layout.channel_of(m, markers)) for m in markers}
     labels = {m: Pyramid(store, layout.labels_prefix(m, markers)) for m in markers}
@@ -69,6 +80,31 @@ def quantify_sample(task: Task, store: Store) -> str:
         f"{row['marker']}: {row['count']:,} objects, load {row['load_percent']:.3g}%"
         for row in quantities.summary.to_dict("records")
     )
+
+
+def _masked(
+    job: Job, findings: list[Findings], tissue: np.ndarray
+) -> tuple[list[Findings], Volume]:
+    from plaquemap.formats.corrections import read_mask
+    from plaquemap.measurement.corrections import unmasked
+
+    assert job.corrections.exclude_mask
+    mask = Volume(read_mask(job.corrections.exclude_mask, job), job.overview)
+    kept = [unmasked(found, mask) for found in findings]
+    share = imaged_tissue(tissue & ~mask.data, kept, job.grid, job.overview_factor)
+    return kept, Volume(share, job.overview, job.sample.orientation)
+
+
+def _edited(job: Job, store: Store, carried: "CarriedAtlas", atlas: Atlas) -> "CarriedAtlas":
+    from plaquemap.formats.corrections import read_annotation
+    from plaquemap.formats.nifti_writer import write_nifti
+    from plaquemap.measurement.corrections import relabelled
+
+    assert job.corrections.annotation
+    edited = relabelled(carried, read_annotation(job.corrections.annotation, job, atlas), atlas)
+    with store.writing(layout.EDITED_ANNOTATION) as path:
+        write_nifti(path, edited.annotation)
+    return edited
 
 
 def _write_cut_faces(task: Task, store: Store, objects: pd.DataFrame) -> None:

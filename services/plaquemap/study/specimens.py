@@ -66,6 +66,11 @@ class Specimen:
                 "`anatomy`; or, for maps in MRI space, list each load map with its `coverage` "
                 "and the MRI as `anatomy`."
             )
+        if not self.in_atlas and self.run.settings.get("exclude_mask"):
+            raise InputError(
+                "its `exclude_mask` holds only in the maps of an atlas. Run it with --atlas, and "
+                "give no template or `anatomy`."
+            )
         if not self.in_atlas:
             labels = self.path / layout.labels_prefix(self.marker, markers)
             return Map(open_image(labels), self.run.working_grid)
