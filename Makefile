@@ -11,7 +11,7 @@ SERVICES := coordinator ingest preprocess detect postprocess register stats
 
 .PHONY: demo test test-cluster test-images images stack bench bench-speed bench-accuracy bench-registration model
 .PHONY: chaos proto bench-cluster bench-statistics bench-boxes bench-comparison
-.PHONY: bench-stains stain-model
+.PHONY: bench-slides bench-stains stain-model
 
 demo: .venv/base-installed
 	$(BIN)/plaquemap demo demo-out
@@ -60,6 +60,9 @@ bench-accuracy: .venv/dev-installed
 bench-registration: .venv/dev-installed .venv-peers/installed
 	$(BIN)/python -m benchmarks.registration --peers $(PEERS)/python --data $(DATA)
 	$(BIN)/python -m benchmarks.templates --data $(DATA)
+
+bench-slides: .venv/dev-installed
+	$(BIN)/python -m benchmarks.slides --data $(DATA)
 
 bench-boxes: .venv/dev-installed
 	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.boxes --data $(DATA)

@@ -10,6 +10,8 @@ _SPECK_UM, _NARROWEST_SECTION_UM, _LARGEST_GAP_UM = 40.0, 200.0, 100.0
 _WHOLE_SECTION_UM, _MOST_CUT_OFF = 600.0, 0.25
 _DUST_SHARE, _LARGEST_DUST_UM2 = 0.01, 2e6
 _SPECK_DIFFERENCE, _MOST_SPECKS = 8.0, 0.01
+_SHADING_SAMPLES, _SHADING_ROUNDS, _RIM = 128, 4, 0.2
+_LEAST_TISSUE_GRAIN = 0.2
 _PALEST_HOLE = 0.65
 _BLACK, _WHITE_L = 12, 99.5
 _DARKEST_GLASS_L, _MOST_GLASS_CHROMA, _MOST_GLASS_GRAIN = 65.0, 20.0, 0.8
@@ -59,7 +61,8 @@ def _apart_from_glass(
     glass = _brightest_plateau(smooth, within)
     if glass is None or np.hypot(*glass[1:]) > _MOST_GLASS_CHROMA:
         return within, None
-    difference = _difference(smooth, glass)
+    shaded = _shading(smooth, within, glass)
+    difference = _difference(smooth, shaded)
     threshold = _threshold(np.minimum(difference[within] * _STEPS_PER_UNIT, 255).astype(np.uint8))
     pale = within & (difference <= threshold)
     bare = _opened(pale, _LARGEST_GAP_UM / pixel_um)
@@ -67,8 +70,9 @@ def _apart_from_glass(
         return within, None
     bare = _clear_parts(_joined_to(pale, bare), difference, _PALEST_HOLE * threshold)
     # Pale tissue differs from glass by its nuclei and deposits. A whole section leaves no doubt.
-    grain = np.abs(sharp[..., 0] - smooth[..., 0])[bare].mean()
-    specks = _difference(sharp, glass) > threshold + _SPECK_DIFFERENCE + 4 * grain
+    detail = np.abs(sharp[..., 0] - smooth[..., 0])
+    grain = detail[bare].mean()
+    specks = _difference(sharp, shaded) > threshold + _SPECK_DIFFERENCE + 4 * grain
     tissue = within & ~bare
     is_clean = grain < _MOST_GLASS_GRAIN and specks[bare].mean() < _MOST_SPECKS
     is_whole = np.r_[tissue[0], tissue[-1], tissue[:, 0], tissue[:, -1]].mean() < _MOST_CUT_OFF
@@ -76,7 +80,37 @@ def _apart_from_glass(
     if not ((is_clean or is_whole) and _opened(tissue, width_um / pixel_um).any()):
         return within, None
     # The median wipes out what is thin, such as a vessel in the meninges.
-    return _without_dust(tissue | (within & specks), pixel_um), glass
+    tissue |= within & specks
+    if pixel_um < _SPECK_UM:
+        tissue |= within & _is_busy(detail, bare, pixel_um)
+    return _without_dust(tissue, pixel_um), glass
+
+
+def _is_busy(detail: np.ndarray, bare: np.ndarray, pixel_um: float) -> np.ndarray:
+    """Tissue with next to no counterstain has the colour of glass, but not its smoothness."""
+    side = _odd(_LARGEST_GAP_UM / pixel_um)
+    limit = _LEAST_TISSUE_GRAIN + 3 * np.quantile(cv2.blur(detail, (side, side))[bare][::7], 0.25)
+    # Capped, so that the edge of a dark section or a grain of dust does not spread.
+    busy = cv2.blur(np.minimum(detail, 3 * limit), (side, side)) > limit
+    rim = np.ones((_odd(side / 2),) * 2, np.uint8)
+    return cv2.erode(_opened(busy, 2 * side).view(np.uint8), rim) > 0
+
+
+def _shading(lab: np.ndarray, within: np.ndarray, glass: np.ndarray) -> np.ndarray:
+    """The glass's colour at each pixel, as it changes evenly from one side to another."""
+    step = -(-max(within.shape) // _SHADING_SAMPLES)
+    rows, columns = (np.linspace(-1, 1, side, dtype=np.float32) for side in within.shape)
+    y, x = np.meshgrid(rows[::step], columns[::step], indexing="ij")
+    rim = within[::step, ::step] & (np.maximum(abs(y), abs(x)) > 1 - _RIM)
+    terms, apart = np.stack([y**0, y, x, y * x], axis=2)[rim], lab[::step, ::step][rim] - glass
+    slopes = np.zeros((4, 3), np.float32)
+    for _ in range(_SHADING_ROUNDS):
+        near = np.linalg.norm(apart - terms @ slopes, axis=1) < _LEAST_DIFFERENCE
+        damping = np.eye(4, dtype=np.float32) * (1 + 0.002 * len(terms))
+        slopes = np.linalg.solve(terms[near].T @ terms[near] + damping, terms[near].T @ apart[near])
+    slopes *= near.sum() > (1 - _MOST_CUT_OFF) * len(near)  # Or it would be fitted to pale tissue.
+    top, slant = (slopes[k] + columns[:, None] * slopes[k + 2] for k in (0, 1))
+    return glass + top + rows[:, None, None] * slant
 
 
 def _difference(lab: np.ndarray, glass: np.ndarray) -> np.ndarray:
