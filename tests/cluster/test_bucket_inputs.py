@@ -6,8 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+import tensorstore
 import tifffile
 
+import plaquemap
 from plaquemap.core.errors import InputChangedError, InputError, OutageError
 from plaquemap.core.geometry import Box
 from plaquemap.core.places import BucketPath
@@ -141,3 +143,13 @@ def test_mistakes_name_the_object(upload, minio, tmp_path):
     minio.upload(tmp_path / "empty", place.bucket, f"{place.key}/plane_10.tif")
     with pytest.raises(InputError, match=r"s3://.*/plane_10.tif is truncated"):
         open_image(place).verify()
+
+
+def test_a_result_in_a_bucket_is_viewed_without_giving_out_its_keys(minio, released):
+    bucket = minio.new_bucket()
+    minio.upload(released / "result", bucket, "lab 1/mouse")
+    shown = plaquemap.view(f"s3://{bucket}/lab 1/mouse", browser=False)
+    image = shown.viewer.state.layers["plaque"].source[0].url.removeprefix("zarr3://")
+    assert image.startswith(shown.url.partition("/v/")[0])
+    served = tensorstore.open({"driver": "zarr3", "kvstore": f"{image}0/"}).result().read().result()
+    np.testing.assert_array_equal(served, tifffile.imread(released / "brain.tif"))

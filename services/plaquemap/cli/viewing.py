@@ -12,6 +12,7 @@ def add_commands(commands: Any) -> None:
     purpose = "show the image, its objects and the atlas in a browser"
     parser = add_command(commands, "view", purpose, wait=True)
     parser.add_argument("out", metavar="OUT", help=_RESULT)
+    parser.add_argument("--slide", metavar="NAME", help="of a series (default: the middle one)")
     parser.add_argument("--port", type=int, metavar="N", help="on 127.0.0.1 (default: a free one)")
     parser.add_argument(
         "--no-browser", dest="browser", action="store_false", help="only print the address"

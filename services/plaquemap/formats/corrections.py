@@ -79,8 +79,8 @@ def _read_over(drawing: Drawing, job: Job) -> np.ndarray:
         painted_um or source.voxel_um or source.shape in (sample.grid.shape, job.sample.grid.shape)
     ):
         raise InputError(
-            f"{source.path} has {spell_shape(source.shape)} voxels and states no voxel size. Draw it "
-            f"over the input, a level of {layout.IMAGE} or registration/annotation.nii.gz."
+            f"{source.path} has {spell_shape(source.shape)} voxels and states no voxel size. "
+            f"Draw it over the input, a level of {layout.IMAGE} or registration/annotation.nii.gz."
         )
     drawn = read_into(sample, source, min(sample.grid.voxel_um), True, painted_um, None)
     if source.fingerprint() != drawing.fingerprint:

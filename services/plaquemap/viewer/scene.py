@@ -1,7 +1,6 @@
 """What Neuroglancer is told about a result. Its world is the sample's z, y and x in µm."""
 
 import json
-from dataclasses import dataclass
 from typing import Any
 
 import neuroglancer as ng
@@ -12,7 +11,8 @@ from plaquemap.core.geometry import Grid, Volume
 
 MOST_POINTS = 1_000_000
 """The browser fetches them all at once. The outlines still show every object."""
-_COLOURS = ("white", "magenta", "green", "cyan")
+_PROPERTIES = ("diameter_um", "score")
+_COLOURS = ("magenta", "lime", "cyan", "orange")
 _GREY = """#uicontrol invlerp brightness(range=[{low:g}, {high:g}])
 #uicontrol vec3 colour color(default="{colour}")
 void main() {{ emitRGB(colour * brightness()); }}"""
@@ -23,20 +23,10 @@ _DOTS = """void main() { if (!PROJECTION_VIEW) discard;
   setColor(defaultColor()); setPointMarkerSize(3.0); setPointMarkerBorderWidth(0.0); }"""
 
 
-@dataclass(frozen=True)
-class Stain:
-    marker: str
-    labels: str
-    """The key of its label image."""
-    objects: pd.DataFrame
-    window: tuple[float, float] | None
-    """The intensities to show as black and white. A slide has none, and keeps its colours."""
-
-
 class Scene:
     def __init__(self, grid: Grid, axes: str, files: str, made: str) -> None:
         """`files` and `made` are the addresses of the result and of `documents`."""
-        self._grid, self._axes, self._files, self._made = grid, axes, files, made
+        self._grid, self._files, self._made = grid, files, made
         self.documents: dict[str, bytes] = {}
         self.state = state = ng.ViewerState()
         shown = [("zyx".index(axis), axis) for axis in reversed(axes)]
@@ -52,29 +42,29 @@ class Scene:
         state.cross_section_background_color = "black"
         state.show_axis_lines = state.show_slices = False
 
-    def add_stain(self, stain: Stain, channel: int | None) -> None:
-        source = ng.LayerDataSource(f"zarr3://{self._files}/")
-        if stain.window is None:
-            # c^ makes the colours one pixel's values, where c' would be an axis to step along.
-            space = _space(self._axes, self._grid.voxel_um[1:])
-            names, units = ["c^", *space.names], ["", *space.units]
-            colours = ng.CoordinateSpace(names=names, units=units, scales=[1, *space.scales])
-            source.transform = ng.CoordinateSpaceTransform(output_dimensions=colours)
-            layer = ng.ImageLayer(source=source, shader=_RGB, opacity=1)
-        else:
-            low, high = stain.window
-            shader = _GREY.format(
-                low=low, high=high, colour=_COLOURS[(channel or 0) % len(_COLOURS)]
-            )
-            layer = ng.ImageLayer(source=source, shader=shader, blend="additive", opacity=1)
-            if channel is not None:
-                layer.local_dimensions = ng.CoordinateSpace(names=["c'"], units="", scales=[1])
-                layer.local_position = [channel]
-        self.state.layers[stain.marker] = layer
-        self.state.layers[f"{stain.marker} outlines"] = ng.SegmentationLayer(
-            source=f"zarr3://{self._files}/{stain.labels}", selected_alpha=0.4
+    def add_slide(self, marker: str) -> None:
+        # c^ makes the colours one pixel's values, where c' would be an axis to step along.
+        scales = [1, *self._grid.voxel_um[1:]]
+        space = ng.CoordinateSpace(names=["c^", "y", "x"], units=["", "um", "um"], scales=scales)
+        colours = ng.CoordinateSpaceTransform(output_dimensions=space)
+        source = ng.LayerDataSource(f"zarr3://{self._files}/", transform=colours)
+        self.state.layers[marker] = ng.ImageLayer(source=source, shader=_RGB, opacity=1)
+
+    def add_channel(self, marker: str, channel: int | None, low: float, high: float) -> None:
+        """`low` and `high` are the intensities to show as black and white."""
+        colour = "white" if channel is None else _COLOURS[channel % len(_COLOURS)]
+        shader = _GREY.format(low=low, high=high, colour=colour)
+        layer = ng.ImageLayer(source=f"zarr3://{self._files}/", shader=shader, blend="additive")
+        layer.opacity = 1
+        if channel is not None:
+            layer.local_dimensions = ng.CoordinateSpace(names=["c'"], units="", scales=[1])
+            layer.local_position = [channel]
+        self.state.layers[marker] = layer
+
+    def add_outlines(self, marker: str, name: str) -> None:
+        self.state.layers[f"{marker} outlines"] = ng.SegmentationLayer(
+            source=f"zarr3://{self._files}/labels/{name}", selected_alpha=0.4
         )
-        self._add_centres(stain)
 
     def add_atlas(self, annotation: Volume, regions: pd.DataFrame) -> None:
         grid = annotation.grid
@@ -97,33 +87,32 @@ class Scene:
             source=[labelled, names], selected_alpha=0.12
         )
 
-    def _add_centres(self, stain: Stain) -> None:
-        objects = stain.objects.sample(min(len(stain.objects), MOST_POINTS), random_state=0)
-        name, rank = f"centres-{stain.marker}", len(self._axes)
-        records = objects[[*(f"{axis}_um" for axis in self._axes), "diameter_um", "score"]]
-        self.documents[f"{name}/all/{'_'.join('0' * rank)}"] = (
+    def add_centres(self, marker: str, objects: pd.DataFrame) -> None:
+        objects, name = (
+            objects.sample(min(len(objects), MOST_POINTS), random_state=0),
+            f"centres-{marker}",
+        )
+        self.documents[f"{name}/all/0_0_0"] = (
             np.array(len(objects), "<u8").tobytes()
-            + records.to_numpy("<f4").tobytes()
+            + objects[["z_um", "y_um", "x_um", *_PROPERTIES]].to_numpy("<f4").tobytes()
             + objects["id"].to_numpy("<u8").tobytes()
         )
-        low = np.subtract(self._grid.origin_um, self._grid.voxel_um)[-rank:]
-        size = np.add(self._grid.extent_um, self._grid.voxel_um)[-rank:]
-        level = {"key": "all", "grid_shape": [1] * rank, "chunk_size": size.tolist()}
+        low = np.subtract(self._grid.origin_um, self._grid.voxel_um)
+        size = np.add(self._grid.extent_um, self._grid.voxel_um)
+        level = {"key": "all", "grid_shape": [1, 1, 1], "chunk_size": size.tolist()}
         source = self._describe(
             name,
             "neuroglancer_annotations_v1",
-            dimensions={axis: [1e-6, "m"] for axis in self._axes},
+            dimensions={axis: [1e-6, "m"] for axis in "zyx"},
             lower_bound=low.tolist(),
             upper_bound=(low + size).tolist(),
             annotation_type="POINT",
-            properties=[{"id": column, "type": "float32"} for column in records.columns[rank:]],
+            properties=[{"id": column, "type": "float32"} for column in _PROPERTIES],
             relationships=[],
             by_id={"key": "none"},
             spatial=[level | {"limit": max(1, len(objects))}],
         )
-        self.state.layers[f"{stain.marker} centres"] = ng.AnnotationLayer(
-            source=source, shader=_DOTS
-        )
+        self.state.layers[f"{marker} centres"] = ng.AnnotationLayer(source=source, shader=_DOTS)
 
     def _describe(self, name: str, kind: str, **info: Any) -> str:
         self.documents[f"{name}/info"] = json.dumps({"@type": kind, **info}).encode()

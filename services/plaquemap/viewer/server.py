@@ -1,5 +1,6 @@
 """Neuroglancer's own server, bound to this machine, with a result's image added to it."""
 
+import secrets
 from typing import TYPE_CHECKING
 
 import neuroglancer as ng
@@ -15,7 +16,7 @@ if TYPE_CHECKING:
 class Site:
     """Other users of the machine can reach the port, so every address holds a secret."""
 
-    def __init__(self, port: int, secret: str) -> None:
+    def __init__(self, port: int) -> None:
         ng.set_server_bind_address("127.0.0.1", port)
         try:
             self._viewer = ng.Viewer(allow_credentials=False)
@@ -23,7 +24,8 @@ class Site:
             raise InputError(
                 f"Cannot serve on port {port}: {error}. Give another --port."
             ) from None
-        self._secret, address = secret, ng.server.get_server_url()
+        self._secret = secret = secrets.token_hex(20)
+        address = ng.server.get_server_url()
         self.files, self.made = f"{address}/{secret}/files", f"{address}/{secret}/made"
 
     def show(self, scene: "Scene", image: InputPath) -> ng.Viewer:
