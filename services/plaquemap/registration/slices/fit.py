@@ -62,13 +62,14 @@ def register_slices(
     """
     if not (sample.mask.any() and target.mask.any()):
         raise RegistrationError("A picture without tissue cannot be registered. Check its mask.")
-    pair = _Pair(sample.prepared(size), target.prepared(size))
+    given = _Pair(sample, target)
+    pair = given.prepared(size)
     bend, margin = model == "diffeomorphic", math.inf
     if landmarks is not None:
         warp = warp_by_landmarks(landmarks, pair.sample.plane, bend)
     else:
         if start is None:
-            start, margin = _find_pose(pair, model, mirrored)
+            start, margin = _find_pose(given, model, mirrored)
         warp = pair.linear(start, model)
     if bend:
         warp = pair.bent(warp, stiffness, landmarks)
@@ -77,7 +78,7 @@ def register_slices(
 
 def _find_pose(pair: "_Pair", model: Model, mirrored: bool | None) -> tuple[np.ndarray, float]:
     """Brains are nearly symmetric, so each likely pose gets a small fit of its own."""
-    tiny, small = pair.smaller(search.SIZE), pair.smaller(_TRIAL_SIZE)
+    tiny, small = pair.prepared(search.SIZE), pair.prepared(_TRIAL_SIZE)
     fits = [
         small.judged(small.linear(pose, model))
         for side in ((False, True) if mirrored is None else (mirrored,))
@@ -93,12 +94,12 @@ def _find_pose(pair: "_Pair", model: Model, mirrored: bool | None) -> tuple[np.n
 
 @dataclass(frozen=True)
 class _Pair:
-    """Two prepared pictures. They are compared on the sample's pixels."""
+    """Once prepared, the two are compared on the sample's pixels."""
 
     sample: Picture
     target: Picture
 
-    def smaller(self, size: int) -> "_Pair":
+    def prepared(self, size: int) -> "_Pair":
         return _Pair(self.sample.prepared(size), self.target.prepared(size))
 
     @property
@@ -106,8 +107,9 @@ class _Pair:
         return max(2, int(math.log2(max(self.sample.mask.shape) / _COARSEST)) + 1)
 
     def pyramids(self, warp: Warp, levels: int) -> tuple[list[np.ndarray], list[np.ndarray]]:
-        seen = self.target.seen_at(warp.of_lattice(self.sample.plane.points_um))
-        return pyramid(self.sample.image, self.sample.mask, levels), pyramid(*seen, levels)
+        points = self.sample.plane.points_um
+        ours, theirs = self.sample.seen_at(points), self.target.seen_at(warp.of_lattice(points))
+        return pyramid(*ours, levels), pyramid(*theirs, levels)
 
     def linear(self, start: np.ndarray, model: Model) -> Warp:
         kind: LinearModel = "affine" if model == "diffeomorphic" else model

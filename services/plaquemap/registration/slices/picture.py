@@ -50,6 +50,8 @@ class Picture:
     mask: np.ndarray
     pixel_um: tuple[float, float]
     origin_um: tuple[float, float] = (0.0, 0.0)
+    unseen: np.ndarray | None = None
+    """Once prepared: beyond the frame, where that cuts through tissue."""
 
     @property
     def plane(self) -> Plane:
@@ -60,12 +62,12 @@ class Picture:
         """(2, n)"""
         return transformed(self.plane.to_um, np.array(np.nonzero(self.mask), float))
 
-    def seen_at(self, points_um: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """A grey picture's values and its share of tissue at (2, y, x) points."""
-        channels = np.stack([self.image, self.mask], dtype=np.float32)
-        channels = np.pad(channels, ((0, 0), (1, 1), (1, 1)))
-        image, mask = interpolate(channels, self.plane.to_index(points_um) + 1)
-        return image, mask
+    def seen_at(self, points_um: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """A prepared picture's `image`, `mask` and `unseen` at (2, y, x) points."""
+        assert self.unseen is not None
+        channels = np.stack([self.image, self.mask, self.unseen], dtype=np.float32)
+        image, mask, unseen = interpolate(channels, self.plane.to_index(points_um))
+        return image, mask, unseen
 
     def prepared(self, size: int) -> "Picture":
         """Grey, with at most `size` square pixels along the tissue, which is made solid."""
@@ -81,8 +83,8 @@ class Picture:
         at = self.plane.to_index(plane.points_um)
         image, mask = interpolate(np.stack(channels), at)
         within = ((at > -0.5) & (at < np.reshape(grey.shape, (2, 1, 1)) - 0.5)).all(axis=0)
-        solid = _solid((mask > 0.5) & within, round(_GAP * length / pixel))
-        return Picture(image, solid, plane.pixel_um, plane.origin_um)
+        solid = _solid(mask > 0.5, round(_GAP * length / pixel))
+        return Picture(image, solid & within, plane.pixel_um, plane.origin_um, solid & ~within)
 
 
 def _solid(mask: np.ndarray, reach: int) -> np.ndarray:

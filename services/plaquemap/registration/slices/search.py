@@ -10,6 +10,7 @@ from plaquemap.registration.slices.picture import Picture, Plane
 SIZE = 40
 _ANGLES = np.radians(np.arange(0, 360, 7.5))
 _GUESSES = 2
+_MOST_UNSEEN = 0.15
 
 
 def guess_poses(sample: Picture, target: Picture, mirrored: bool, scaled: bool) -> list[np.ndarray]:
@@ -18,7 +19,8 @@ def guess_poses(sample: Picture, target: Picture, mirrored: bool, scaled: bool) 
     At each angle, one cross-correlation tries every shift, so a lost piece does no harm.
     """
     ours, theirs = sample.tissue_um, target.tissue_um
-    scale = np.sqrt(_area(target) / _area(sample)) if scaled else 1.0
+    whole = _is_whole(sample) and _is_whole(target)
+    scale = np.sqrt(_area(target) / _area(sample)) if scaled and whole else 1.0
     pixel = max(target.pixel_um[0], scale * sample.pixel_um[0])
     centre = theirs.mean(axis=1, keepdims=True)
     plane = Plane.around(centre, pixel, 31.25 * pixel)
@@ -39,14 +41,20 @@ def guess_poses(sample: Picture, target: Picture, mirrored: bool, scaled: bool) 
     return [poses[index] for index in sorted(peaks, key=lambda i: -scores[i])[:_GUESSES]]
 
 
+def _is_whole(picture: Picture) -> bool:
+    assert picture.unseen is not None
+    return bool(picture.unseen.sum() < _MOST_UNSEEN * picture.mask.sum())
+
+
 def _area(picture: Picture) -> float:
     return picture.mask.sum() * picture.pixel_um[0] ** 2
 
 
-def _features(image: np.ndarray, mask: np.ndarray) -> np.ndarray:
+def _features(image: np.ndarray, mask: np.ndarray, unseen: np.ndarray) -> np.ndarray:
     """Edges as complex numbers. Inner ones have their angle doubled, to forget their sign."""
-    [(texture, outline)] = pyramid(image, mask, 1)
+    [(texture, outline, trust)] = pyramid(image, mask, unseen, 1)
     inner, outer = (down + 1j * across for down, across in map(np.gradient, (texture, outline)))
     inner = inner**2 / (np.abs(inner) + 1e-6)
     inner = blur(inner.real.copy(), 0.8) + 1j * blur(inner.imag.copy(), 0.8)
-    return np.stack([edges / (np.linalg.norm(edges) + 1e-6) for edges in (inner, outer)])
+    inner, outer = (edges / (np.linalg.norm(edges) + 1e-6) for edges in (inner, outer))
+    return np.stack([inner, outer * trust])
