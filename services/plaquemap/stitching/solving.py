@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
-from scipy.sparse.linalg import spsolve
+from scipy.sparse.linalg import splu
 
 from plaquemap.core.source import ImageSource
 from plaquemap.stitching.pairs import (
@@ -23,10 +23,10 @@ _SEAM_PX = 0.2
 """No seam is trusted more than this, since tiles differ by more than a shift."""
 _STAGE_PX = 10.0
 """So loose that the stage model only places what the seams leave free."""
-_BACKLASH, _SCALE_AND_TURN = 1.5 * _STAGE_PX, 0.2
+_BACKLASH_PX, _STEP_ERROR_PX = 0.6 * _STAGE_PX, _STAGE_PX
 _LINE_PX = 16
 _TOLERATED_PX = 1.5
-_LEAST_LOG_ODDS = 3.0
+_LEAST_SCORE, _LEAST_LOG_ODDS = 5.0, 3.0
 _ROUNDS = 12
 
 
@@ -60,7 +60,9 @@ def solve(stage: np.ndarray, pairs: np.ndarray, matches: np.ndarray) -> Solution
     moves, used = network.fit_robustly(chosen, used)
     for _ in range(_ROUNDS):
         odds = network.log_odds(matches, moves, chosen, used)
-        joining = network.local_best(np.where(used, 0, odds.max(axis=1) - _LEAST_LOG_ODDS))
+        rival, best = np.sort(odds, axis=1)[:, -2:].T
+        lead = best - np.maximum(rival, 0) - _LEAST_LOG_ODDS
+        joining = network.local_best(np.where(used, 0, lead))
         if not joining.any():
             break
         chosen[joining] = matches[joining, odds[joining].argmax(axis=1)]
@@ -83,10 +85,11 @@ class _Network:
         self._pairs, self._count = pairs, len(stage)
         tiles = sparse.eye_array(len(stage), format="csr")
         self.steps = tiles[pairs[:, 1]] - tiles[pairs[:, 0]]
-        terms = [sparse.csr_array((stage - stage.mean(axis=0))[:, 1:] * _SCALE_AND_TURN)]
+        step = np.abs(self.steps @ stage).max(initial=1)
+        terms = [sparse.csr_array((stage - stage.mean(axis=0))[:, 1:] / step * _STEP_ERROR_PX)]
         for axis in 1, 2:
             lines = np.unique(stage[:, axis] // _LINE_PX, return_inverse=True)[1]
-            terms.append(sparse.eye_array(lines.max() + 1, format="csr")[lines] * _BACKLASH)
+            terms.append(sparse.eye_array(lines.max() + 1, format="csr")[lines] * _BACKLASH_PX)
         model = sparse.hstack(terms)
         small = sparse.eye_array(model.shape[1])
         prior = sparse.block_array([[tiles / _STAGE_PX, -model / _STAGE_PX], [None, small]])
@@ -113,9 +116,14 @@ class _Network:
     def _fit(self, matches: np.ndarray, weights: np.ndarray) -> np.ndarray:
         moves = []
         for weight, offset in zip(weights.T, matches[:, OFFSET].T, strict=True):
+            if not offset.any():
+                moves.append(np.zeros(self._count))
+                continue
             weighted = self._seams.T @ sparse.diags_array(weight)
             normal = (weighted @ self._seams + self._prior).tocsc()
-            moves.append(spsolve(normal, weighted @ offset)[: self._count])
+            # Pivoting, needless for normal equations, would fill the factors in.
+            factors = splu(normal, "MMD_AT_PLUS_A", 0, options={"SymmetricMode": True})
+            moves.append(factors.solve(weighted @ offset)[: self._count])
         return np.column_stack(moves)
 
     def local_best(self, merit: np.ndarray) -> np.ndarray:
@@ -137,7 +145,8 @@ class _Network:
         distance = (matches[..., OFFSET] - (self.steps @ moves)[:, None]) ** 2 / variance
         places = np.log(np.maximum(1, 1.5 * np.sqrt(variance))).sum(axis=-1)
         evidence = np.minimum(matches[..., SCORE], 6) ** 2 + np.log1p(matches[..., SCORE])
-        return (evidence - distance.sum(axis=-1)) / 2 - places
+        odds = (evidence - distance.sum(axis=-1)) / 2 - places
+        return np.where(matches[..., SCORE] >= _LEAST_SCORE, odds, 0)
 
     def _scatter(self, matches: np.ndarray, used: np.ndarray) -> np.ndarray:
         """How well the stage predicts a seam, along each axis."""
