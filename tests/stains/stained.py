@@ -29,10 +29,13 @@ def save(path, array):
     return path
 
 
-def write_folder(folder, seeds, colours=slice(None)):
+def write_folder(folder, seeds, contrast=1):
     for seed in seeds:
         image, mask = scene(seed)
-        save(folder / "images" / f"case{seed}.png", image[..., colours])
+        save(
+            folder / "images" / f"case{seed}.png",
+            (220 - contrast * (220.0 - image)).astype(np.uint8),
+        )
         save(folder / "masks" / f"case{seed}.png", mask)
     return folder
 

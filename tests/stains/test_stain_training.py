@@ -26,12 +26,10 @@ from plaquemap.training.stains.weighted_forest import nodes_of
 from tests.stains.stained import SIZE, UM, dice, save, scene, write_folder
 
 PIXEL = UM, UM
-GREEN = [1, 0, 2]
-"""With red and green swapped, the chromogen is one that the shipped model has never seen."""
 
 
-def test_the_default_learns_another_chromogen_from_masks(tmp_path):
-    data, test = (write_folder(tmp_path / n, s, GREEN) for n, s in [("a", [1, 2, 3]), ("b", [4])])
+def test_the_default_learns_a_much_fainter_stain_from_masks(tmp_path):
+    data, test = (write_folder(tmp_path / n, s, 0.2) for n, s in [("a", [1, 2, 3]), ("b", [4])])
     result = plaquemap.train(data, tmp_path / "model", voxel_size=PIXEL, steps=30)
     assert len(result.card.data.held_out) == 1 and abs(result.card.scores.load_bias) < 0.02
     before, after = (plaquemap.evaluate(m, test, voxel_size=PIXEL) for m in ("default", result.out))

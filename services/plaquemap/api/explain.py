@@ -139,7 +139,9 @@ def _centre_um(
 def _within(mask: np.ndarray, extent_um: np.ndarray, window: Grid, own_um: float) -> np.ndarray:
     """The window's pixels that hold a marked one, or whose centre lies in one."""
     step_um, side = extent_um / mask.shape, window.shape[1]
-    own = Grid((1, *mask.shape), triple([1.0, *step_um]), triple([0.0, *(step_um - own_um) / 2]))
+    own = Grid(
+        triple([1, *mask.shape]), triple([1.0, *step_um]), triple([0.0, *(step_um - own_um) / 2])
+    )
     chosen = labels_on(mask[None], own, window)[0]
     places = np.rint(window.to_index(own.to_um(np.argwhere(mask[None]))))[:, 1:].astype(int)
     chosen[tuple(places[((places >= 0) & (places < side)).all(axis=1)].T)] = True

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from plaquemap.core.geometry import Grid
+from plaquemap.core.geometry import Grid, triple
 from plaquemap.core.resampling import resample
 
 
@@ -49,7 +49,7 @@ def inside_boxes(boxes: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
 def rescale(plane: np.ndarray, own_um: tuple[float, float], pixel_um: float) -> np.ndarray:
     """The float32 mean over each square pixel of another size, for (y, x) or (y, x, colour)."""
     planes = np.moveaxis(np.atleast_3d(plane), 2, 0).astype(np.float32)
-    grid = Grid((len(planes), *plane.shape[:2]), (1.0, *own_um))
+    grid = Grid(triple(planes.shape), (1.0, *own_um))
     result = np.moveaxis(resample(planes, grid, grid.resampled((1.0, pixel_um, pixel_um))), 0, 2)
     return result if plane.ndim == 3 else result[..., 0]
 

@@ -50,7 +50,7 @@ class Crops:
         if (lacking := side - np.array(part.known.shape)).any():
             after = [(0, lacking[0]), (0, lacking[1]), (0, 0)]
             arrays = [np.pad(array, after[: array.ndim], "symmetric") for array in arrays]
-        turns, step = rng.integers(4), rng.choice([-1, 1])
+        turns, step = int(rng.integers(4)), rng.choice([-1, 1])
         return [np.rot90(array[::step], turns) for array in arrays]
 
 
@@ -96,7 +96,7 @@ def turn_and_shear(batch: Batch, side: int, rng: np.random.Generator) -> Batch:
     angle = rng.uniform(0, 2 * np.pi, len(pixels))
     shear = rng.uniform(-_MOST_SHEAR, _MOST_SHEAR, len(pixels))
     cos, sin = np.cos(angle), np.sin(angle)
-    rows = [[cos, shear * cos - sin, 0 * cos], [sin, shear * sin + cos, 0 * cos]]
+    rows = np.array([[cos, shear * cos - sin, 0 * cos], [sin, shear * sin + cos, 0 * cos]])
     affine = torch.tensor(np.moveaxis(rows, 2, 0) * side / pixels.shape[1]).float()
     grid = F.affine_grid(affine, [len(pixels), 1, side, side], align_corners=False)
     planes = torch.cat([pixels, (share * known)[..., None], known[..., None]], 3)

@@ -16,7 +16,7 @@ from plaquemap.training.stains.fit import Crops, fit_default, fit_ihcnet
 from plaquemap.training.stains.networks import NETWORKS, IHCNet, SectionNetwork, export
 from plaquemap.training.stains.validation import curves_of, validated_card
 
-_STEPS = {"default": 600, "ihcnet": 1000}
+_STEPS = {"default": 600, "ihcnet": 800}
 _RATE_FROM_A_MODEL = 0.6
 
 

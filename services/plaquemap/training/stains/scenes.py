@@ -36,7 +36,7 @@ def make_scene(
 ) -> LabelledSection:
     """`real` tiles bring their own deposits, at their own pixel size or a coarser one."""
     if pixel_um < 15 and rng.uniform() < 0.7:
-        tissue, own = _real_tissue(real[rng.integers(len(real))], pixel_um, side, rng)
+        tissue, own = _real_tissue(real[int(rng.integers(len(real)))], pixel_um, side, rng)
         haze = 0.1 if own.mean() > 0.01 else 0.45
     else:
         tissue, own = _made_up_tissue(pixel_um, side, rng), np.zeros((side, side), np.float32)
@@ -75,7 +75,7 @@ def _real_tissue(
     height, width = (max(1, round(n * side / wide)) for n in part.share.shape)
     image, share = (
         np.pad(
-            Image.fromarray(array).resize((width, height), Image.Resampling.BOX),
+            np.asarray(Image.fromarray(array).resize((width, height), Image.Resampling.BOX)),
             [(0, side - height), (0, side - width), (0, 0)][: array.ndim],
             "symmetric",
         )
