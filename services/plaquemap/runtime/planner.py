@@ -26,7 +26,7 @@ def plan(job: Job | SeriesJob) -> list[Step]:
     frame, images = _images(job, raw, full_resolution=False)
     first = next(iter(images.values()))
     anatomy = _reference(job, raw, job.sample.reference) if job.sample.reference else first
-    tissue = _tissue(job, anatomy)
+    tissue = _tissue(job, anatomy, first)
     registration = [_registration(job, anatomy, tissue)] if job.settings.atlas else []
     objects = {marker: _objects(job, marker, image, tissue) for marker, image in images.items()}
     steps = [
@@ -87,9 +87,10 @@ def _reference(job: Job, raw: dict[str, Step], reference: Channel) -> Step:
     return builder.then("", "ingest.finish_reference").step
 
 
-def _tissue(job: Job, anatomy: Step) -> Step:
-    step = Step("tissue", [_VERSIONS["tissue"], job.settings.tissue], [anatomy])
-    return _Builder(job, step, {"anatomy": anatomy}).then("", "preprocess.outline_tissue").step
+def _tissue(job: Job, anatomy: Step, image: Step) -> Step:
+    needs = {"anatomy": anatomy} | ({"image": image} if job.sample.acquisition else {})
+    step = Step("tissue", [_VERSIONS["tissue"], job.settings.tissue], list(needs.values()))
+    return _Builder(job, step, needs).then("", "preprocess.outline_tissue").step
 
 
 def _registration(job: Job, anatomy: Step, tissue: Step) -> Step:

@@ -49,6 +49,20 @@ def find_tissue(image: np.ndarray, voxel_um: Vector) -> np.ndarray:
     return tissue
 
 
+def fill_unimaged(image: np.ndarray, share: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """An overview continued over where no tile lay, and the voxels that are mostly imaged.
+
+    Otherwise the ragged edge of a mosaic, being darker than the surround, would be taken for it.
+    """
+    imaged = share >= 0.5
+    image = image / np.maximum(share, 0.5)
+    nearest = ndimage.distance_transform_edt(
+        ~imaged[::2, ::2, ::2], return_distances=False, return_indices=True
+    )
+    around = enlarge(image[::2, ::2, ::2][tuple(nearest)], 2, Box.of(image.shape))
+    return np.where(imaged, image, around), imaged
+
+
 def tiles_with_tissue(
     tissue: np.ndarray, overview: Grid, factor: int, tiling: Tiling
 ) -> np.ndarray:

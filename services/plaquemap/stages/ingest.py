@@ -37,7 +37,10 @@ def copy_box(task: Task, store: Store) -> None:
             patches = measure_patches(voxels)
             nearest = min(job.overview_factor.bit_length(), len(levels)) - 1
             overview = coarsen(levels[nearest], job.overview_factor >> nearest)
-            for name, values in (vars(patches) | {"overview": overview}).items():
+            parts = vars(patches) | {"overview": overview}
+            if "imaged" in factors:
+                parts["imaged"] = coarsen(voxels != 0, job.overview_factor)
+            for name, values in parts.items():
                 survey[name][shard.relative_to(box).coarsened(factors[name]).slices] = values
     store.write_arrays(task.part("survey"), survey | {"start": box.start})
 
@@ -92,7 +95,8 @@ def _survey_factors(task: Task) -> dict[str, int]:
     """
     if task.full_resolution:
         return {}
-    return {"level": PATCH, "noise": PATCH, "overview": task.job.overview_factor}
+    overviews = ["overview", "imaged"] if task.job.sample.acquisition else ["overview"]
+    return {"level": PATCH, "noise": PATCH} | dict.fromkeys(overviews, task.job.overview_factor)
 
 
 def _gather(task: Task, store: Store, grid: Grid, factors: dict[str, int]) -> None:

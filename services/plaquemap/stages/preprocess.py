@@ -13,19 +13,20 @@ from plaquemap.formats.surveys import (
     write_tissue,
 )
 from plaquemap.segmentation import normalisation
-from plaquemap.segmentation.tissue import find_tissue, tiles_with_tissue
+from plaquemap.segmentation.tissue import fill_unimaged, find_tissue, tiles_with_tissue
 from plaquemap.store.base import Store
 
 
 def outline_tissue(task: Task, store: Store) -> None:
-    image = read_overview(store, task.inputs["anatomy"])
+    image, imaged = read_overview(store, task.inputs["anatomy"]), np.array(True)
+    if task.job.sample.acquisition:
+        share = read_survey(store, task.inputs["image"], "imaged")["imaged"]
+        image, imaged = fill_unimaged(image, share)
     if task.job.settings.tissue == "all":
         tissue = np.ones(image.shape, bool)
     else:
         tissue = find_tissue(image, task.job.overview.voxel_um)
-    if task.job.sample.acquisition:  # No tile lay there, or the section was lost.
-        tissue &= image != 0
-    write_tissue(store, task.folder, tissue)
+    write_tissue(store, task.folder, tissue & imaged)
 
 
 def survey(task: Task, store: Store) -> None:

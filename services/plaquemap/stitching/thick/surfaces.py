@@ -29,7 +29,8 @@ class Surfaces:
 
 def find_surfaces(image: np.ndarray, grid: Grid) -> Surfaces | None:
     """From a section with coarse columns but all its planes. None if it holds no tissue."""
-    imaged = ~ndimage.maximum_filter(image == 0, (1, 3, 3))
+    # Ragged tiles leave the outermost cells part empty too.
+    imaged = ~ndimage.maximum_filter(image == 0, (1, 3, 3), mode="constant", cval=True)
     plain = ndimage.grey_opening(image, (1, 3, 3))
     dark, threshold = surround_levels(plain[imaged]) or (0.0, 0.0)
     solid = ndimage.grey_opening(plain, (2, 1, 1)) > threshold
