@@ -9,6 +9,7 @@ from PIL import ExifTags, Image, ImageOps, JpegImagePlugin, PngImagePlugin
 
 from plaquemap.formats.images.reader import naming_damage
 from plaquemap.formats.slides.reader import SlideReader, not_colour, over_glass, refuse_huge_piece
+from plaquemap.formats.tiles.pictures import Picture
 from plaquemap.store.inputs import InputPath, open_whole
 
 _COLOUR_MODES = ("RGB", "RGBA", "P", "CMYK")
@@ -28,6 +29,9 @@ class PictureSlide(SlideReader):
             turned = _orientation(picture) in _TURNED_ON_ITS_SIDE
         self.shape = (width, height) if turned else (height, width)
         self.read_width = self.shape[1]
+
+    def verify(self) -> None:
+        Picture(self._file, 0).verify()
 
     def _read(self, rows: slice, columns: slice) -> np.ndarray:
         part = self._decoded.crop((columns.start, rows.start, columns.stop, rows.stop))
