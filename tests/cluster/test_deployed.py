@@ -10,12 +10,15 @@ import venv
 from collections import namedtuple
 from importlib.metadata import distribution
 
+import numpy as np
 import pandas as pd
 import pytest
+import tifffile
 import yaml
 from minio.commonconfig import CopySource
 from packaging.requirements import Requirement
 
+import plaquemap
 from docker.requirements import requirements
 from plaquemap.formats.model_folder import load_model
 from plaquemap.triton.repository import served_name
@@ -25,6 +28,7 @@ from stack.prometheus import MONITORING, Prometheus
 from stack.rabbitmq import RabbitMQ
 from stack.site import INBOX, RESULTS, SERVICES, Site
 from tests.cluster import samples
+from tests.slides.drawn import save, section
 
 PANELS = json.loads((MONITORING / "dashboard.json").read_text())["panels"]
 QUERIES = {
@@ -187,6 +191,22 @@ def test_a_study_is_compared_in_the_stats_service_once_its_samples_are_done(depl
     assert animals["load_percent"].tolist() == pytest.approx([expected] * 6, rel=0.02)
     (stats,) = (service for service in site.services if service.name == "stats")
     wait_until(lambda: samples.logged(stats, action="stats.compare", outcome="done"), "its log")
+
+
+def test_submitted_slides_give_the_embedded_tables_through_triton(deployed, tmp_path):
+    site, size = deployed.site, {"voxel_size": (5, 5), "precision": "fp32"}
+    save(tmp_path / "in/a.png", section(0)[0])
+    tifffile.imwrite(tmp_path / "in/b.tif", section(1)[0], tile=(128, 128), compression="jpeg")
+    save(tmp_path / "masks/a.png", np.tile(np.arange(40) < 20, (30, 1)))
+    table = tmp_path / "in/slides.csv"
+    table.write_text("image,marker,damage\na.png,AT8,../masks/a.png\nb.tif,MC1\n")
+    assert plaquemap.submit(table, **size).files == 4
+    expected = plaquemap.run(table, tmp_path / "out", workers=1, **size).out
+    samples.wait_for("slides", "done")
+    for key in "objects.csv", "sections.csv", "heatmaps/AT8_a.tif":
+        assert samples.read(site, f"slides/{key}") == (expected / key).read_bytes()
+    record = json.loads(samples.read(site, "slides/run.json"))
+    assert [name.split(",")[0] for name in record["runtimes"]["MC1"]] == ["Triton"]
 
 
 def test_services_stop_cleanly_and_have_logged_json_without_passwords(deployed):

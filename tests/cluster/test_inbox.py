@@ -252,3 +252,21 @@ def test_no_settings_make_a_scan_fail_or_leave_the_sample(drop, stack):
             assert state.message.encode()
 
     any_settings()
+
+
+def test_slides_wait_for_their_table_and_all_that_it_names(drop):
+    found = drop.put({"a/sample.yaml": "slides: list.csv\npixel_size: 5"})
+    assert found == {"a": Waiting("0 of 1 files (list.csv is missing)")}
+    found = drop.put({"a/list.csv": "image,damage\n1.svs,tear.png\n2.svs,", "a/1.svs": "x"})
+    assert found == {"a": Waiting("1 of 3 files (tear.png is missing)")}
+    ready = drop.put({"a/2.svs": "x", "a/tear.png": "x"})["a"]
+    assert [row.image.name for row in ready.settings.slides] == ["1.svs", "2.svs"]
+    assert drop.put({"a/tear.png": "other"})["a"].fingerprint != ready.fingerprint
+    for path in "../b/1.svs", "/data/1.svs", "s3://other/1.svs":
+        assert "outside the sample" in drop.put({"a/list.csv": f"image\n{path}"})["a"].message
+    found = drop.put({"b/sample.yaml": "image: scans", "b/scans/1.jpg": "x", "b/scans/2.jpg": "x"})
+    assert found["b"] == Waiting("scans/ is a folder, which needs a manifest.csv of its files")
+    found = drop.put({"c/defaults.yaml": "marker: tau", "c/1.svs": "x"})
+    assert isinstance(found["c/1.svs"], Ready)
+    found = drop.put({"c/defaults.yaml": "anchoring: /data/a.json"})
+    assert isinstance(found["c/1.svs"], Bad)

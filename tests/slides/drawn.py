@@ -14,11 +14,13 @@ def section(seed, discs=12, shape=(300, 400), radius=6):
     y, x = np.ogrid[-1 : 1 : shape[0] * 1j, -1 : 1 : shape[1] * 1j]
     tissue = np.hypot(y, x) < 0.9
     places = np.argwhere((np.hypot(y, x) < 0.75)[::32, ::32]) * 32
-    centres = places[rng.choice(len(places), discs, replace=False)]
+    centres = places[rng.choice(len(places), discs, replace=False)] + rng.integers(
+        -7, 8, (discs, 2)
+    )
     rgb = np.where(tissue[..., None], TISSUE, GLASS).astype(np.uint8)
     for row, column in centres.tolist():
         cv2.circle(rgb, (column, row), radius, BROWN, -1)
-    noise = rng.normal(0, 1, shape)[..., None] * (0.5 + 3 * tissue[..., None])
+    noise = cv2.blur(rng.normal(0, 3, shape), (3, 3))[..., None] * (0.5 + 3 * tissue[..., None])
     return (rgb + noise).round().astype(np.uint8), tissue, centres
 
 

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 import tifffile
 import zarr
+from scipy import ndimage
 from scipy.spatial import KDTree
 
 import plaquemap
@@ -65,6 +66,8 @@ def test_neither_the_blocks_nor_the_format_show(one, tmp_path):
 
 def test_camera_tiles_give_the_result_of_the_whole(tmp_path):
     whole = section(3, 40, (1100, 1100))[0][200:900, 200:900]
+    nuclei = np.random.default_rng(0).random(whole.shape[:2]) < 0.03
+    whole[ndimage.binary_dilation(nuclei) & (whole[..., 2] > 150)] = 140, 140, 190
     tiles = cut_tiles(whole[None], (2, 2), 0.2, (0, 3, 3), 0.1, 0, whole_voxels=True)
     for number, image in enumerate(tiles.images):
         save(tmp_path / f"tiles/r{number // 2}_c{number % 2}.png", image[0])

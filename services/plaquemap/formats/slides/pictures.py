@@ -9,7 +9,7 @@ from PIL import ExifTags, Image, ImageOps, JpegImagePlugin, PngImagePlugin
 
 from plaquemap.formats.images.reader import naming_damage
 from plaquemap.formats.slides.reader import SlideReader, not_colour, over_glass, refuse_huge_piece
-from plaquemap.formats.tiles.pictures import Picture
+from plaquemap.formats.tiles.pictures import refuse_cut_off
 from plaquemap.store.inputs import InputPath, open_whole
 
 _COLOUR_MODES = ("RGB", "RGBA", "P", "CMYK")
@@ -31,7 +31,7 @@ class PictureSlide(SlideReader):
         self.read_width = self.shape[1]
 
     def verify(self) -> None:
-        Picture(self._file, 0).verify()
+        refuse_cut_off(self._file, self.format)
 
     def _read(self, rows: slice, columns: slice) -> np.ndarray:
         part = self._decoded.crop((columns.start, rows.start, columns.stop, rows.stop))

@@ -27,16 +27,20 @@ class Picture(Reader):
         self._choose(channel, 3 if self.rgb else 1)
 
     def verify(self) -> None:
-        with naming_damage(self.path), open_binary(self.path) as file:
-            file.seek(max(0, size_of(self.path) - _TAIL_BYTES))
-            if _ENDINGS[self.format] not in file.read():
-                raise damaged(self.path, "its end is missing")
+        refuse_cut_off(self.path, self.format)
 
     def _read(self, box: Box) -> np.ndarray:
         pixels = _decode(self.path, self.fingerprint())
         if pixels.dtype != self.dtype:  # Pillow takes 16-bit colour for 8-bit.
             pixels = (pixels >> 8).astype(self.dtype)
         return pixels[None, ..., self.channel][box.slices]
+
+
+def refuse_cut_off(path: InputPath, format: str) -> None:
+    with naming_damage(path), open_binary(path) as file:
+        file.seek(max(0, size_of(path) - _TAIL_BYTES))
+        if _ENDINGS[format] not in file.read():
+            raise damaged(path, "its end is missing")
 
 
 @functools.lru_cache(maxsize=4)
