@@ -36,7 +36,13 @@ def parse(line):
 def test_flags_and_yaml_keys_are_one_model(command):
     flags = parse(f"{command} in --out out {SETTINGS}")
     given = {key: flags[key] for key in set(flags) - {"function", "input", "out", "progress"}}
-    assert set(given) == set(Settings.model_fields) - {"image", "markers", "slides", "pixel_size"}
+    assert set(given) == set(Settings.model_fields) - {
+        "image",
+        "markers",
+        "slides",
+        "pixel_size",
+        "models",
+    }
     settings = parse_settings(given | {"image": "in"})
     assert (settings.voxel_size, settings.orientation) == ((5, 2, 2), "psl")
 

@@ -12,7 +12,10 @@ from scipy.spatial import KDTree
 
 import plaquemap
 from plaquemap.cli.main import main
+from plaquemap.core.stain_model import StainModel, Threshold
+from plaquemap.formats.model_folder import load_stain_model, write_model
 from plaquemap.simulate.tiles import cut_tiles
+from plaquemap.store.folder import FolderStore
 from tests.slides.drawn import PIXEL_UM, save, section
 
 PIXEL = (PIXEL_UM, PIXEL_UM)
@@ -126,3 +129,20 @@ def test_a_series_is_masked_normalised_and_redone_only_where_it_changed(series, 
     np.testing.assert_array_equal(tifffile.imread(out / "heatmaps/2.tif") > 0, plain > 0)
     group = json.loads((out / "image.ome.zarr/OME/zarr.json").read_text())
     assert group["attributes"]["ome"]["series"] == ["1", "2", "3", "4", "ca", "cb"]
+
+
+def test_each_antibody_can_have_a_model_of_its_own(tmp_path):
+    model = load_stain_model("default")
+    coarse = model.card.model_copy(
+        update={"thresholds": (Threshold(pixel_um=10, probability=0.5),)}
+    )
+    write_model(FolderStore(tmp_path / "coarse"), StainModel(coarse, model.network), b"")
+    for marker in "AT8", "MC1":
+        save(tmp_path / marker / "1.png", section(0)[0])
+    (tmp_path / "sample.yaml").write_text(
+        "markers: {AT8: AT8, MC1: MC1}\nmodels: {MC1: coarse}\nvoxel_size: [5, 5]"
+    )
+    objects = plaquemap.run(tmp_path / "sample.yaml", tmp_path / "out").objects()
+    assert objects.groupby("marker")["id"].max().to_dict() == {"AT8": 12, "MC1": 12}
+    images = (zarr.open_array(tmp_path / f"out/image.ome.zarr/{m}_1/0") for m in ("AT8", "MC1"))
+    assert [image.shape for image in images] == [(3, 300, 400), (3, 150, 200)]

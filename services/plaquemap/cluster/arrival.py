@@ -101,7 +101,7 @@ def _folder_sample(folder: ObjectPath, inbox: ObjectPath) -> Ready:
     images = {folder / _inside(own, place): n for place, n in _planes_of(settings).items()}
     moved = moved_images(settings, lambda place: BucketPath.at(folder) / _inside(own, place))
     settings = settings.model_copy(update=moved)
-    if arrives_in_sections(next(iter(images)), settings):
+    if images and arrives_in_sections(next(iter(images)), settings):
         return _cut_sample(folder, settings, list(images), listed, own, inbox)
     _await_listed(folder, listed)
     if holds_slides(settings):

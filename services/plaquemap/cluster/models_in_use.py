@@ -11,22 +11,23 @@ from plaquemap.formats.model_folder import load_any_model
 
 
 class ModelsInUse:
-    """Downloads a run's model once."""
+    """Downloads a run's models once."""
 
     def __init__(self, config: Config) -> None:
         self._registry = Registry(config)
-        self._of_run: dict[str, Model | StainModel] = {}
+        self._of_run: dict[str, list[Model | StainModel]] = {}
 
     def now(self) -> list[Model | StainModel]:
         """Without those that cannot be read: ingest tells their samples why."""
-        of_run: dict[str, Model | StainModel] = {}
+        of_run: dict[str, list[Model | StainModel]] = {}
         distinct: dict[Model | StainModel, Model | StainModel] = {}
         for entry in self._registry.entries().values():
             if entry.state == "running" and entry.settings:
                 with suppress(InputError):
-                    model = self._of_run.get(entry.run) or load_any_model(
-                        entry.settings.model, sections=bool(entry.settings.slides)
-                    )
-                    of_run[entry.run] = distinct.setdefault(model, model)
+                    models = self._of_run.get(entry.run) or [
+                        load_any_model(str(source), sections=bool(entry.settings.slides))
+                        for source in (entry.settings.model, *entry.settings.models.values())
+                    ]
+                    of_run[entry.run] = [distinct.setdefault(model, model) for model in models]
         self._of_run = of_run
         return list(distinct)

@@ -1,5 +1,6 @@
 """What a stage is told. Messages name objects in the store and carry no pixels."""
 
+import hashlib
 import math
 from dataclasses import dataclass
 from typing import Literal
@@ -10,7 +11,7 @@ from plaquemap.core.corrections import Corrections
 from plaquemap.core.geometry import Box, Grid, Shape, ceil_div, triple
 from plaquemap.core.levels import overview_level
 from plaquemap.core.sample import Channel, Sample
-from plaquemap.core.series import Series, Slide, SlideLevels
+from plaquemap.core.series import MarkerModel, Series, Slide, SlideLevels
 from plaquemap.core.settings import Settings
 from plaquemap.core.tiling import Tiling
 
@@ -128,12 +129,21 @@ class SeriesJob(BaseModel):
     series: Series
     settings: Settings
     one_slide: bool
-    pixel_um: float
-    """The model works at this size."""
-    tile_side: int
-    model_sha256: str
+    models: dict[str, MarkerModel]
+    """By marker."""
     atlas_fingerprint: str | None = None
     notes: tuple[str, ...]
+
+    @property
+    def model_sha256(self) -> str:
+        """That of the model if there is just one, and else of them all."""
+        first, *others = dict.fromkeys(model.sha256 for _, model in sorted(self.models.items()))
+        return hashlib.sha256("".join([first, *others]).encode()).hexdigest() if others else first
+
+    @property
+    def pixel_um(self) -> float:
+        """The size at which the first marker is segmented."""
+        return self.models[self.series.slides[0].marker].pixel_um
 
     @property
     def is_normalised(self) -> bool:
@@ -145,7 +155,8 @@ class SeriesJob(BaseModel):
         return sum(math.prod(self.levels(s).working.shape) for s in self.series.all_slides)
 
     def levels(self, slide: Slide) -> SlideLevels:
-        return SlideLevels.of(slide.grid, self.pixel_um, self.settings.full_resolution)
+        pixel_um = self.models[slide.marker].pixel_um
+        return SlideLevels.of(slide.grid, pixel_um, self.settings.full_resolution)
 
     def only(self, slide: Slide) -> "SeriesJob":
         """For the tasks of one slide, whose size must not grow with the series."""

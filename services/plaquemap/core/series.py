@@ -76,6 +76,17 @@ class Series(BaseModel):
         return self.fingerprints[str(place)] if place else None
 
 
+class MarkerModel(BaseModel):
+    """How one marker's slides are segmented."""
+
+    model_config = ConfigDict(frozen=True)
+
+    source: str
+    sha256: str
+    pixel_um: float
+    tile_side: int
+
+
 class SlideLevels(BaseModel):
     """The grids on which a slide is handled. Each factor is a power of two."""
 

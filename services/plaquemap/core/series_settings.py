@@ -85,4 +85,6 @@ class SeriesKeys(BaseModel):
     """How batches are evened out, if there are control slides or regions to go by."""
     reference_batch: str | None = None
     """By default, the one that is stained most strongly."""
+    models: dict[MarkerName, PlaceField] = {}
+    """The model folders of markers that `model` does not suit."""
     anchoring: PlaceField | None = None

@@ -2,7 +2,7 @@
 
 from plaquemap.core.errors import InputError
 from plaquemap.core.messages import SeriesJob
-from plaquemap.core.series import Series
+from plaquemap.core.series import MarkerModel, Series
 from plaquemap.core.settings import Settings
 from plaquemap.formats.model_folder import load_stain_model
 from plaquemap.runtime.job import checked_atlas
@@ -13,21 +13,33 @@ def define_series_job(series: Series, settings: Settings) -> SeriesJob:
         raise InputError(
             f"`{key}` corrects a 3D image. Give a slide its own `landmarks` or `damage` mask."
         )
-    model = load_stain_model(settings.model)
-    # One size for all, or the sections' loads would not compare.
-    coarsest_um = max(max(slide.grid.voxel_um[1:]) for slide in series.all_slides)
-    pixel_um = model.card.working_pixel_um(coarsest_um)
+    models, notes = _choose_models(series, settings)
     _refuse_unplaceable(series, settings)
     return SeriesJob(
         series=series,
         settings=settings,
         one_slide=len(series.all_slides) == 1,
-        pixel_um=pixel_um,
-        tile_side=model.card.core,
-        model_sha256=model.sha256,
+        models=models,
         atlas_fingerprint=checked_atlas(settings),
-        notes=(*series.notes, *model.card.notes(pixel_um), *_batch_notes(series, settings)),
+        notes=(*series.notes, *notes, *_batch_notes(series, settings)),
     )
+
+
+def _choose_models(series: Series, settings: Settings) -> tuple[dict[str, MarkerModel], list[str]]:
+    for name in sorted(settings.models.keys() - series.markers):
+        raise InputError(f"`models` names {name}, but the markers are {', '.join(series.markers)}.")
+    models, notes = {}, []
+    for marker in dict.fromkeys(slide.marker for slide in series.all_slides):
+        source = str(settings.models.get(marker, settings.model))
+        model = load_stain_model(source)
+        # One size for all its sections, or their loads would not compare.
+        sizes = (max(s.grid.voxel_um[1:]) for s in series.all_slides if s.marker == marker)
+        pixel_um = model.card.working_pixel_um(max(sizes))
+        models[marker] = MarkerModel(
+            source=source, sha256=model.sha256, pixel_um=pixel_um, tile_side=model.card.core
+        )
+        notes += model.card.notes(pixel_um)
+    return models, list(dict.fromkeys(notes))
 
 
 def _refuse_unplaceable(series: Series, settings: Settings) -> None:

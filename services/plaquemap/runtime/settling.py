@@ -2,9 +2,11 @@
 
 from collections.abc import Collection
 
+from plaquemap.core.errors import InputError
 from plaquemap.core.messages import Job, SeriesJob
 from plaquemap.core.places import Place, parse_place
 from plaquemap.core.sample import Sample
+from plaquemap.core.series_settings import SeriesKeys
 from plaquemap.core.settings import Settings
 from plaquemap.formats.raw_sample import describe_raw, is_raw
 from plaquemap.formats.sample import describe_sample
@@ -12,6 +14,8 @@ from plaquemap.formats.slides.kinds import holds_slides
 from plaquemap.formats.slides.series import describe_series
 from plaquemap.runtime.job import define_job
 from plaquemap.runtime.series_job import define_series_job
+
+_ALSO_FOR_VOLUMES = ("thickness", "lost", "pixel_size")
 
 
 def settle_job(settings: Settings, arrived: Collection[int] | None = None) -> Job | SeriesJob:
@@ -26,6 +30,9 @@ def settle_job(settings: Settings, arrived: Collection[int] | None = None) -> Jo
 
 def describe_volume(settings: Settings) -> Sample:
     """A finished image, or raw tiles."""
+    for key, field in SeriesKeys.model_fields.items():
+        if key not in _ALSO_FOR_VOLUMES and getattr(settings, key) != field.default:
+            raise InputError(f"`{key}` is for colour slides, and this is not one. Leave it out.")
     raw = is_raw(settings) and not settings.pixel_size
     return describe_raw(settings) if raw else describe_sample(settings)
 

@@ -67,7 +67,7 @@ def _objects(job: SeriesJob, slide: Slide, image: Step, tissue: Step) -> Step:
     blocks, labels = layout.blocks(job, slide), layout.labels_prefix(job, slide)
     step = Step(
         f"objects-{slide.name}",
-        [_VERSIONS["objects"], job.model_sha256, job.settings.precision],
+        [_VERSIONS["objects"], job.models[slide.marker].sha256, job.settings.precision],
         [image, tissue],
         [labels, f"{labels.rpartition('/')[0]}/zarr.json"],
         cut=str(blocks.unit),

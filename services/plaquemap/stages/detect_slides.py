@@ -34,11 +34,12 @@ def detect_block(task: SeriesTask, store: Store) -> str | None:
     if not cells.any():
         store.write_arrays(task.part("pieces"), {})
         return None
-    model = _model(job.settings.model, job.model_sha256)
+    chosen = job.models[task.slide.marker]
+    model = _model(chosen.source, chosen.sha256)
     measured = spread(cells, levels.cell_factor, block.shape[1:])
     with _segmenter(model, job.settings.precision == "fp32") as segmenter:
         rgb, scores = _score(task, store, measured, model, segmenter)
-    marked = (scores >= model.card.threshold_at(job.pixel_um)) & measured
+    marked = (scores >= model.card.threshold_at(chosen.pixel_um)) & measured
     labels, tables = find_pieces(marked, scores, rgb, block, levels.working.shape[2])
     stored = labels[:: levels.stored_factor, :: levels.stored_factor].ravel()
     places = np.flatnonzero(stored)

@@ -206,6 +206,8 @@ def _facts(job: SeriesJob) -> dict[str, str]:
         "Lost sections": ", ".join(map(str, job.series.lost)) or "none",
         "Orientation": job.series.orientation or "not given",
         "Atlas": job.settings.atlas or "none",
-        "Model": f"{job.settings.model} ({job.model_sha256[:12]})",
+        "Model": ", ".join(
+            dict.fromkeys(f"{m.source} ({m.sha256[:12]})" for m in job.models.values())
+        ),
         "plaquemap": version("plaquemap"),
     }

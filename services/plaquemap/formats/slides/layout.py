@@ -37,7 +37,7 @@ def image_boxes(job: SeriesJob, slide: Slide) -> Cut:
 
 def block_unit(job: SeriesJob, slide: Slide) -> int:
     """Blocks hold whole tiles of the model and whole cells of the heatmap."""
-    return math.lcm(job.tile_side, job.levels(slide).cell_factor)
+    return math.lcm(job.models[slide.marker].tile_side, job.levels(slide).cell_factor)
 
 
 def blocks(job: SeriesJob, slide: Slide) -> Cut:

@@ -19,7 +19,7 @@ from plaquemap.store.inputs import InputPath, reach
 
 _MASKS = ("grey_matter", "damage", "normalisation_region")
 _COPIED = ("thickness_um", "batch", "blockface", "landmarks", "mirrored", *_MASKS)
-_ONLY_FOR_VOLUMES = ("channel", "reference", "reference_channel")
+_ONLY_FOR_VOLUMES = ("channel", "reference", "reference_channel", "thick_sections", "destripe")
 _LARGEST_SLIDE_UM = 500_000
 
 
@@ -43,6 +43,11 @@ def describe_series(settings: Settings) -> Series:
     nowhere = {"number": 0, "position_um": 0, "reach_um": (0, 0)}
     controls = [_describe(row, names[row], settings, nowhere) for row in rows if row.control]
     _refuse_wrong_count(slides, settings)
+    if len(slides) > 1 and not (positions.known or settings.anchoring):
+        notes.append(
+            "The images are taken as separate sections at unknown distances, so no volumes are "
+            "given. Give --spacing for a series, or --overlap if they are camera tiles."
+        )
     others = [
         *(p for row in rows if not row.lost for p in places_in(row) if p != row.image),
         *named_beside(settings),
