@@ -1,5 +1,6 @@
 """Registering one brain to another, and deciding whether the result can be used."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -21,6 +22,9 @@ from plaquemap.registration.refine import refine
 _CLOSE_RIVAL = 0.9
 _CLEAR_LEAD = 0.05
 
+Refinement = Callable[[Brain, Brain, np.ndarray], Mapping]
+"""From a rough affine to a dense mapping."""
+
 
 @dataclass(frozen=True)
 class Fit:
@@ -36,18 +40,19 @@ def register_images(
     target: Volume,
     target_tissue: np.ndarray,
     landmarks: Landmarks = (),
+    method: Refinement = refine,
 ) -> Fit:
     """Align two brains. If neither has an orientation, they are taken to lie the same way."""
     sample, into_sample = prepare_in_asr(image, tissue, "sample")
     model, into_model = prepare_in_asr(target, target_tissue, "target")
     poses = find_poses(sample, model)
     claimed = next(pose for pose in poses if pose.orientation == ATLAS_ORIENTATION)
-    mapping, quality = _attempt(sample, model, claimed)
+    mapping, quality = _attempt(sample, model, claimed, method)
     if landmarks:
         turns = np.array([into_sample, into_model])[:, :3]
         pairs = np.einsum("sij,nsj->nsi", turns[..., :3], landmarks) + turns[..., 3]
         mapping, quality = _corrected(sample, model, mapping, pairs)
-    better = _better_orientation(sample, model, poses, claimed, quality)
+    better = _better_orientation(sample, model, poses, claimed, quality, method)
 
     code = image.orientation or ATLAS_ORIENTATION
     scale = np.abs(turn(ATLAS_ORIENTATION, code)) @ quality.scale
@@ -70,9 +75,11 @@ def prepare_in_asr(image: Volume, tissue: np.ndarray, role: str) -> tuple[Brain,
     return brain, matrix
 
 
-def _attempt(sample: Brain, target: Brain, pose: Pose) -> tuple[Mapping, Quality]:
+def _attempt(
+    sample: Brain, target: Brain, pose: Pose, method: Refinement = refine
+) -> tuple[Mapping, Quality]:
     try:
-        mapping = refine(sample, target, pose.affine)
+        mapping = method(sample, target, pose.affine)
     except LostOverlap:
         mapping = affine_mapping(pose.affine)
         return mapping, replace(assess(sample, target, mapping), agreement=0.0)
@@ -92,13 +99,18 @@ def _corrected(
 
 
 def _better_orientation(
-    sample: Brain, target: Brain, poses: list[Pose], claimed: Pose, quality: Quality
+    sample: Brain,
+    target: Brain,
+    poses: list[Pose],
+    claimed: Pose,
+    quality: Quality,
+    method: Refinement,
 ) -> str | None:
     """A brain is round enough to fit upside down, so a close rival gets a full fit of its own."""
     rival = next(pose for pose in poses if pose.orientation != ATLAS_ORIENTATION)
     if rival.score < _CLOSE_RIVAL * claimed.score:
         return None
-    _, theirs = _attempt(sample, target, rival)
+    _, theirs = _attempt(sample, target, rival, method)
     leads = theirs.agreement > quality.agreement + _CLEAR_LEAD
     return rival.orientation if leads and theirs.same_anatomy else None
 

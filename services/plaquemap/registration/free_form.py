@@ -48,30 +48,38 @@ def _affine(fixed: sitk.Image, moving: sitk.Image) -> np.ndarray:
     rigid = sitk.Euler3DTransform(
         sitk.CenteredTransformInitializer(fixed, moving, sitk.Euler3DTransform())
     )
-    method = _method(fixed, rigid)
+    method = mutual_information(fixed, rigid, _SAMPLES)
     method.SetOptimizerAsPowell(numberOfIterations=4, maximumLineIterations=10, stepLength=0.2)
     method.SetOptimizerScalesFromPhysicalShift()
     method.Execute(fixed, moving)
 
     affine = sitk.AffineTransform(rigid.GetMatrix(), rigid.GetTranslation(), rigid.GetCenter())
-    method = _method(fixed, affine)
+    method = mutual_information(fixed, affine, _SAMPLES)
     method.SetOptimizerAsRegularStepGradientDescent(0.05, 1e-4, 100)
     method.SetOptimizerScalesFromPhysicalShift()
     method.Execute(fixed, moving)
-    matrix = np.eye(4)
-    matrix[:3, :3] = np.reshape(affine.GetMatrix(), (3, 3))
-    matrix[:3, 3] = np.multiply(affine.TransformPoint((0, 0, 0)), 1000)
+    matrix = matrix_of(affine)
+    matrix[:3, 3] *= 1000
     return matrix
 
 
-def _method(fixed: sitk.Image, transform: sitk.Transform) -> sitk.ImageRegistrationMethod:
+def matrix_of(transform: sitk.AffineTransform | sitk.Euler3DTransform) -> np.ndarray:
+    matrix = np.eye(4)
+    matrix[:3, :3] = np.reshape(transform.GetMatrix(), (3, 3))
+    matrix[:3, 3] = transform.TransformPoint((0, 0, 0))
+    return matrix
+
+
+def mutual_information(
+    fixed: sitk.Image, transform: sitk.Transform, samples: int
+) -> sitk.ImageRegistrationMethod:
     """On one thread, since the sums and so the result would depend on their number."""
     method = sitk.ImageRegistrationMethod()
     method.SetNumberOfThreads(1)
     method.SetNumberOfWorkUnits(1)
     method.SetMetricAsMattesMutualInformation(32)
     method.SetMetricSamplingStrategy(method.RANDOM)
-    method.SetMetricSamplingPercentage(min(1.0, _SAMPLES / fixed.GetNumberOfPixels()), seed=1)
+    method.SetMetricSamplingPercentage(min(1.0, samples / fixed.GetNumberOfPixels()), seed=1)
     method.SetInterpolator(sitk.sitkLinear)
     method.SetInitialTransform(transform, inPlace=True)
     return method

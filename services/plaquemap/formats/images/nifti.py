@@ -32,7 +32,7 @@ class Nifti(Reader):
     def _open(self, channel: int | None) -> None:
         self._gzipped = self.path.suffix.lower() == ".gz"
         with self._open_file(in_order=False) as file:
-            image = _parse(self.path, file)
+            image = parse_nifti(self.path, file)
         lengths = (*image.shape, 1, 1)
         if sum(length > 1 for length in lengths[3:]) > 1:
             raise InputError(
@@ -89,7 +89,7 @@ class Nifti(Reader):
         return voxels
 
 
-def _parse(path: InputPath, file: IO[bytes]) -> nib.Nifti1Image:
+def parse_nifti(path: InputPath, file: IO[bytes]) -> nib.Nifti1Image:
     start = file.read(nib.Nifti2Header.sizeof_hdr)
     for kind in nib.Nifti1Image, nib.Nifti2Image:
         if kind.header_class.may_contain_header(start):

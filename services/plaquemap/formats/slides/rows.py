@@ -107,12 +107,18 @@ def list_rows(settings: Settings) -> tuple[tuple[SlideRow, ...], list[str]]:
     return rows, []
 
 
+def images_in(folder: InputPath) -> list[InputPath]:
+    return [entry for entry in _entries(folder) if is_slide_name(entry.name) and entry.is_file()]
+
+
+def _entries(folder: InputPath) -> list[InputPath]:
+    return natsorted(folder.iterdir() if folder.is_dir() else [], key=lambda e: e.name.lower())
+
+
 def _slides_at(path: InputPath, settings: Settings) -> list[InputPath]:
     if not path.is_dir() or is_zarr(path) or is_mosaic(path, settings):
         return [path]
-    entries = natsorted(path.iterdir(), key=lambda entry: entry.name.lower())
-    files = [entry for entry in entries if is_slide_name(entry.name) and entry.is_file()]
-    slides = files or [entry for entry in entries if entry.name[0] != "." and entry.is_dir()]
+    slides = images_in(path) or [e for e in _entries(path) if e.name[0] != "." and e.is_dir()]
     if not slides:
         raise InputError(f"{path} holds no slides. Give the folder that has them directly in it.")
     return slides

@@ -1,0 +1,1 @@
+"""Blockface photographs, scans, and what a run keeps of them."""

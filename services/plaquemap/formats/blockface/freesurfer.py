@@ -1,0 +1,69 @@
+"""A subject's own regions, as an atlas on the grid of the MRI."""
+
+import re
+from importlib.resources import files
+
+import numpy as np
+
+from plaquemap.core.atlas import LEFT, RIGHT, Atlas, Structure
+from plaquemap.core.errors import InputError
+from plaquemap.core.places import Place
+from plaquemap.core.scan import Scan
+from plaquemap.formats.text import read_text
+from plaquemap.store.inputs import reach
+
+_MOST_BYTES, _MOST_REGIONS = 2**22, 5000
+_PARCELS = """unknown bankssts caudalanteriorcingulate caudalmiddlefrontal corpuscallosum cuneus
+entorhinal fusiform inferiorparietal inferiortemporal isthmuscingulate lateraloccipital
+lateralorbitofrontal lingual medialorbitofrontal middletemporal parahippocampal paracentral
+parsopercularis parsorbitalis parstriangularis pericalcarine postcentral posteriorcingulate
+precentral precuneus rostralanteriorcingulate rostralmiddlefrontal superiorfrontal superiorparietal
+superiortemporal supramarginal frontalpole temporalpole transversetemporal insula"""
+_ROW = re.compile(
+    r'^\s*"?(\d{1,10})"?[\s,;]+"?([^\W\d][^\s,;"]*|\d[^\s,;"]*[^\W\d][^\s,;"]*)', re.M
+)
+_SIDES = {LEFT: r"(?i)\b(left|lh)(\b|_)|_lh_", RIGHT: r"(?i)\b(right|rh)(\b|_)|_rh_"}
+
+
+def read_region_names(place: Place | None) -> dict[int, str]:
+    """A list like FreeSurferColorLUT.txt: an id and a name without spaces begin each line."""
+    if place is None:
+        names = _parse(files(__package__).joinpath("freesurfer_names.txt").read_text())
+        for first, side in (1000, "lh"), (2000, "rh"):
+            names |= {n: f"ctx-{side}-{name}" for n, name in enumerate(_PARCELS.split(), first)}
+        return names
+    if not (names := _parse(read_text(reach(place), _MOST_BYTES))):
+        raise InputError(
+            f"{place} names no regions. Begin each line with an id and a name, as "
+            "FreeSurferColorLUT.txt does."
+        )
+    return names
+
+
+def subject_atlas(labels: np.ndarray, names: dict[int, str], mri: Scan) -> Atlas:
+    ids = np.unique(labels[labels > 0]).tolist()
+    if len(ids) > _MOST_REGIONS:
+        raise InputError(f"The MRI's `regions` hold {len(ids):,} values. Is it the label image?")
+    root = Structure(max(ids) + 1, "brain", "All labelled regions", None)
+    named = {id_: names.get(id_, f"id{id_}") for id_ in ids}
+    regions = (Structure(id_, name, name, root.id) for id_, name in named.items())
+    annotation = labels.astype(np.uint32)
+    sides = _hemispheres(annotation, named, mri)
+    return Atlas("the subject's", mri.volume.grid, mri.data, annotation, sides, (root, *regions))
+
+
+def _parse(text: str) -> dict[int, str]:
+    return {int(id_): name for id_, name in _ROW.findall(text)}
+
+
+def _hemispheres(labels: np.ndarray, names: dict[int, str], mri: Scan) -> np.ndarray:
+    """By a region's name if that tells, and otherwise by the side of the labels' centre."""
+    axes = np.ogrid[tuple(map(slice, labels.shape))]
+    rightward = sum(
+        i.astype(np.float32) * np.float32(mm) for i, mm in zip(axes, mri.affine_mm[0], strict=False)
+    )
+    rightward = np.asarray(rightward)
+    sides = np.where(rightward > rightward[labels > 0].mean(), np.uint8(RIGHT), np.uint8(LEFT))
+    for side, pattern in _SIDES.items():
+        sides[np.isin(labels, [i for i, name in names.items() if re.search(pattern, name)])] = side
+    return sides

@@ -1,0 +1,61 @@
+"""Judging a section's fit to its photograph, and following it into the target."""
+
+from typing import Any
+
+import numpy as np
+
+from plaquemap.core.alignment import Mapping
+from plaquemap.core.placement import Placement
+from plaquemap.core.series import Slide
+from plaquemap.registration.slices import Picture, SliceFit, Warp, register_slices
+from plaquemap.registration.slices.fit import MIRROR_LEAD
+
+LEAST_AGREEMENT, _LEAST_OVERLAP = 0.55, 0.6
+_SCALES, _MOST_STRETCH = (0.45, 1.5), 1.6
+_FEWEST_PIXELS = 100
+
+
+def fit_section(
+    section: Picture, photograph: Picture, mirrored: bool | None, landmarks: np.ndarray | None
+) -> tuple[Warp | None, dict[str, Any]]:
+    """The warp and the section's columns of sections.csv. With a `problem`, it must not be used."""
+    for picture, kind in (section, "slide"), (photograph, "photograph"):
+        if picture.mask.sum() < _FEWEST_PIXELS:
+            return None, {"problem": f"No tissue was found on its {kind}."}
+    fit = register_slices(section, photograph, mirrored=mirrored, landmarks=landmarks)
+    linear = fit.warp.affine[:2, :2]
+    side_unsure = fit.mirror_margin < 2 * MIRROR_LEAD
+    figures: dict[str, Any] = {
+        "agreement": fit.agreement,
+        "outline_dice": fit.overlap,
+        "scale": 1 / np.sqrt(abs(np.linalg.det(linear))),
+        "rotation_degrees": np.degrees(np.arctan2(linear[1, 0], linear[0, 0])),
+        "mirrored": fit.mirrored,
+        "side_unsure": side_unsure,
+        "doubt": 1 - fit.score + 0.25 * side_unsure,
+    }
+    problem = _problem(fit, figures["scale"], landmarks is not None)
+    return fit.warp, figures | ({"problem": problem} if problem else {})
+
+
+def _problem(fit: SliceFit, scale: float, guided: bool) -> str | None:
+    if not _SCALES[0] <= scale <= _SCALES[1]:
+        return f"It is {scale:.2g} times as large as in its photograph. Check both pixel sizes."
+    if guided:
+        return None
+    stretched = np.linalg.cond(fit.warp.affine[:2, :2]) > _MOST_STRETCH
+    if stretched or fit.agreement < LEAST_AGREEMENT or fit.overlap < _LEAST_OVERLAP:
+        return "It does not match its photograph. Check which that is, or give `landmarks`."
+    return None
+
+
+def place_section(
+    slide: Slide, warp: Warp, move: np.ndarray, position_um: float, to_target: Mapping
+) -> Placement:
+    """Through its photograph, at `position_um` and with the camera's `move`, and the block."""
+
+    def place(points: np.ndarray) -> np.ndarray:
+        in_block = Warp(move)(warp(points[:, 1:]))
+        return to_target(np.c_[position_um + points[:, 0], in_block])
+
+    return Placement.sampled(place, slide.grid.extent_um[1:], max(slide.reach_um))
