@@ -42,6 +42,10 @@ def test_flags_and_yaml_keys_are_one_model(command):
         "slides",
         "pixel_size",
         "models",
+        "blockface",
+        "mri",
+        "pet",
+        "check_masks",
     }
     settings = parse_settings(given | {"image": "in"})
     assert (settings.voxel_size, settings.orientation) == ((5, 2, 2), "psl")

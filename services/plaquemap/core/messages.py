@@ -48,6 +48,16 @@ Action = Literal[
     "postprocess.slides.finish",
     "stats.slides.quantify_series",
     "stats.slides.report_series",
+    "preprocess.blockface.learn_colours",
+    "preprocess.blockface.outline_photographs",
+    "preprocess.blockface.stack_photographs",
+    "preprocess.blockface.prepare_mri",
+    "register.blockface.align_block",
+    "register.blockface.align_section",
+    "register.blockface.place_sections",
+    "register.blockface.align_pet",
+    "stats.blockface.check_masks",
+    "stats.blockface.correlate_pet",
 ]
 """A service, perhaps a topic, and a function of the module stages/<service>[_<topic>].py."""
 
@@ -160,7 +170,9 @@ class SeriesJob(BaseModel):
 
     def only(self, slide: Slide) -> "SeriesJob":
         """For the tasks of one slide, whose size must not grow with the series."""
-        series = self.series.model_copy(update={"slides": (slide,), "controls": ()})
+        series = self.series.model_copy(
+            update={"slides": (slide,), "controls": (), "photographs": ()}
+        )
         settings = self.settings.model_copy(update={"slides": None})
         return self.model_copy(update={"series": series, "settings": settings})
 

@@ -5,6 +5,7 @@ import math
 from pydantic import BaseModel, ConfigDict
 
 from plaquemap.core.acquisition import Acquisition
+from plaquemap.core.blockface import Photograph
 from plaquemap.core.geometry import Grid
 from plaquemap.core.places import Place, PlaceField
 
@@ -51,6 +52,8 @@ class Series(BaseModel):
     slides: tuple[Slide, ...]
     """Of all markers, by rising position."""
     controls: tuple[Slide, ...] = ()
+    photographs: tuple[Photograph, ...] = ()
+    """Of the blockface, by rising position."""
     lost: tuple[int, ...] = ()
     positions_known: bool
     """If not, positions and reaches count section numbers instead of µm."""

@@ -12,6 +12,7 @@ from pydantic import (
     model_validator,
 )
 
+from plaquemap.core.blockface import Blockface, CheckMask, Mri, Pet
 from plaquemap.core.places import PlaceField
 from plaquemap.core.setting_types import Length, MarkerName, listed, lower
 
@@ -88,3 +89,7 @@ class SeriesKeys(BaseModel):
     models: dict[MarkerName, PlaceField] = {}
     """The model folders of markers that `model` does not suit."""
     anchoring: PlaceField | None = None
+    blockface: Blockface | None = None
+    mri: Mri | None = None
+    pet: Pet | None = None
+    check_masks: Annotated[dict[MarkerName, CheckMask], Field(max_length=20)] = {}

@@ -34,18 +34,14 @@ def placing_steps(job: SeriesJob, tissues: dict[str, Step]) -> list[Step]:
     return [*first, *pet, *fits, *checks, _placing(job, pictured)]
 
 
-def pet_steps(job: SeriesJob, maps: Step, placing: list[Step]) -> list[Step]:
-    if not (job.settings.pet and job.settings.mri):
-        return []
+def pet_step(job: SeriesJob, maps: Step, placing: list[Step]) -> Step:
+    assert job.settings.mri
     needs = {s.name: s for s in placing if s.name in ("block", "mri", "aligned", "pet", "placing")}
     outputs = [kept.PET_CORRELATION, *map(kept.blurred_key, job.series.markers)]
     outputs += [kept.PET_REGIONS] * bool(job.settings.mri.regions)
     step = Step("compared", _VERSIONS["compared"], [*needs.values(), maps], outputs)
-    return [
-        SlideSteps(job, step, needs)
-        .then("Comparing with PET", "stats.blockface.correlate_pet")
-        .step
-    ]
+    steps = SlideSteps(job, step, needs)
+    return steps.then("Comparing with PET", "stats.blockface.correlate_pet").step
 
 
 def _given(job: SeriesJob, keys: BaseModel | None) -> list:
@@ -67,9 +63,8 @@ def _mri(job: SeriesJob) -> Step:
     assert keys
     files = [job.series.fingerprint_of(place) for place in (keys.image, keys.mask)]
     step = Step("mri", [_VERSIONS["mri"], files], [], [kept.MRI, kept.MRI_MASK])
-    return (
-        SlideSteps(job, step, {}).then("Preparing the MRI", "preprocess.blockface.prepare_mri").step
-    )
+    steps = SlideSteps(job, step, {})
+    return steps.then("Preparing the MRI", "preprocess.blockface.prepare_mri").step
 
 
 def _aligned(job: SeriesJob, needs: dict[str, Step]) -> Step:
@@ -78,11 +73,8 @@ def _aligned(job: SeriesJob, needs: dict[str, Step]) -> Step:
     step = Step(
         "aligned", [_VERSIONS["aligned"], job.atlas_fingerprint], [*needs.values()], outputs
     )
-    return (
-        SlideSteps(job, step, needs)
-        .then("Registering the block", "register.blockface.align_block")
-        .step
-    )
+    steps = SlideSteps(job, step, needs)
+    return steps.then("Registering the block", "register.blockface.align_block").step
 
 
 def _pet(job: SeriesJob, mri: Step) -> Step:

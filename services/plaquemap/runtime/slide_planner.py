@@ -33,11 +33,19 @@ def plan_series(job: SeriesJob) -> list[Step]:
 
 def _placing(job: SeriesJob, tissues: dict[str, Step]) -> list[Step]:
     """The last one's folder has the placements."""
+    if job.settings.blockface:
+        from plaquemap.runtime import blockface_steps  # Slow to import.
+
+        return blockface_steps.placing_steps(job, tissues)
     return []
 
 
 def _after_maps(job: SeriesJob, maps: Step, placing: list[Step]) -> list[Step]:
-    return []
+    if not job.settings.pet:
+        return []
+    from plaquemap.runtime.blockface_steps import pet_step
+
+    return [pet_step(job, maps, placing)]
 
 
 def _image(job: SeriesJob, slide: Slide) -> Step:
@@ -86,7 +94,7 @@ def _maps(job: SeriesJob, needs: dict[str, Step]) -> Step:
     outputs += [] if job.one_slide else layout.COLLECTION
     outputs += [layout.BATCHES] * job.is_normalised
     if "placing" in needs:
-        outputs += ["regions.csv"] * bool(settings.atlas)
+        outputs += ["regions.csv"] * bool(settings.atlas or (settings.mri and settings.mri.regions))
         outputs += [
             key(m, markers)
             for m in markers

@@ -15,7 +15,12 @@ from plaquemap.formats.blockface.scans import check_scan
 def with_photographs(series: Series, settings: Settings) -> Series:
     """The series with its list of photographs, and with each slide's `blockface` filled in."""
     keys = settings.blockface
-    assert keys
+    if keys is None:
+        raise InputError(
+            "`mri`, `pet` and `check_masks` go by way of photographs of the block. Give "
+            "`blockface`, or leave them out."
+        )
+    _refuse_conflicts(settings)
     _refuse_unplaceable(series, settings)
     listed = photographs.list_photographs(settings)
     slides = tuple(
@@ -36,6 +41,15 @@ def with_photographs(series: Series, settings: Settings) -> Series:
     for scan in filter(None, scans):
         check_scan(scan)
     return series
+
+
+def _refuse_conflicts(settings: Settings) -> None:
+    if settings.anchoring:
+        raise InputError("`anchoring` and `blockface` both place the sections. Leave one out.")
+    if settings.mri and settings.atlas:
+        raise InputError("The maps lie in one space. Leave out `mri` or `atlas`.")
+    if not settings.mri and (settings.pet or any(m.mri for m in settings.check_masks.values())):
+        raise InputError("A `pet`, or a check mask on the MRI, needs the subject's `mri`. Give it.")
 
 
 def _refuse_unplaceable(series: Series, settings: Settings) -> None:

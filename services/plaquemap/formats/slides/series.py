@@ -52,7 +52,7 @@ def describe_series(settings: Settings) -> Series:
         *(p for row in rows if not row.lost for p in places_in(row) if p != row.image),
         *named_beside(settings),
     ]
-    return Series(
+    series = Series(
         slides=tuple(sorted(slides, key=lambda slide: slide.position_um)),
         controls=tuple(controls),
         lost=tuple(sorted(lost)),
@@ -61,6 +61,11 @@ def describe_series(settings: Settings) -> Series:
         fingerprints={str(place): fingerprint(place) for place in others},
         notes=tuple(notes),
     )
+    if settings.blockface or settings.mri or settings.pet or settings.check_masks:
+        from plaquemap.formats.blockface.describing import with_photographs  # Slow to import.
+
+        return with_photographs(series, settings)
+    return series
 
 
 def _completed(rows: Sequence[SlideRow], settings: Settings) -> list[SlideRow]:
