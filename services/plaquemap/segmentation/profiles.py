@@ -6,6 +6,7 @@ the raster order of the first pixels, so that the cutting does not show.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import cv2
 import numpy as np
@@ -18,7 +19,12 @@ Arrays = dict[str, np.ndarray]
 
 _SUMS = ("pixels", "y", "x", "yy", "xx", "yx", "grey")
 _FOLDS = dict.fromkeys(_SUMS, np.add) | {"peak": np.maximum, "first": np.minimum}
-_SIDES = {"top": np.s_[0], "bottom": np.s_[-1], "left": np.s_[:, 0], "right": np.s_[:, -1]}
+_SIDES: dict[str, Any] = {
+    "top": np.s_[0],
+    "bottom": np.s_[-1],
+    "left": np.s_[:, 0],
+    "right": np.s_[:, -1],
+}
 _ROWS_AT_ONCE = 256
 
 
@@ -34,6 +40,7 @@ def find_pieces(
     marked: np.ndarray, scores: np.ndarray, rgb: np.ndarray, block: Box, width: int
 ) -> tuple[np.ndarray, Arrays]:
     """A block's labels, and the tables that `join_pieces` needs. `width` is the whole slide's."""
+    labels: np.ndarray
     count, labels = cv2.connectedComponents(marked.view(np.uint8))
     tables = _empty(count - 1)
     for top in range(0, len(marked), _ROWS_AT_ONCE):
@@ -47,8 +54,8 @@ def find_pieces(
     return labels, tables | {side: labels[line] for side, line in _SIDES.items()}
 
 
-def join_pieces(blocks: Sequence[Box], tables: Sequence[Arrays | None]) -> Joined:
-    """`blocks` cover the slide in raster order. One with no pieces needs no table."""
+def join_pieces(blocks: Sequence[Box], tables: Sequence[Arrays]) -> Joined:
+    """`blocks` cover the slide in raster order. One with no pieces may have an empty table."""
     counts = [len(table["pixels"]) if table else 0 for table in tables]
     starts = np.r_[0, np.cumsum(counts)]
     links = np.hstack([np.zeros((2, 0), int), *_links(blocks, tables, starts)])
@@ -56,9 +63,9 @@ def join_pieces(blocks: Sequence[Box], tables: Sequence[Arrays | None]) -> Joine
     count, owners = connected_components(graph, directed=False)
     totals = _empty(count)
     for table, own in zip(tables, np.split(owners, starts[1:-1]), strict=True):
-        for name, fold in _FOLDS.items() if table else ():
-            assert table
-            fold.at(totals[name], own, table[name])
+        if table:
+            for name, fold in _FOLDS.items():
+                fold.at(totals[name], own, table[name])
     order = np.argsort(totals.pop("first"))
     ids = (np.argsort(order) + 1)[owners].astype(np.uint32)
     return Joined(
@@ -74,7 +81,7 @@ def _empty(count: int) -> Arrays:
 
 
 def _links(
-    blocks: Sequence[Box], tables: Sequence[Arrays | None], starts: np.ndarray
+    blocks: Sequence[Box], tables: Sequence[Arrays], starts: np.ndarray
 ) -> Iterator[np.ndarray]:
     """(2, n) pieces that touch. Each cut is seen along its whole length, corners included."""
     for axis, (first, last) in {1: ("top", "bottom"), 2: ("left", "right")}.items():

@@ -122,7 +122,7 @@ def _difference(lab: np.ndarray, glass: np.ndarray) -> np.ndarray:
 
 def _clear_parts(bare: np.ndarray, difference: np.ndarray, limit: float) -> np.ndarray:
     """Unlike a ventricle, a stretch of unstained white matter is faintly coloured throughout."""
-    labels = cv2.connectedComponents(bare.view(np.uint8), connectivity=4)[1][bare]
+    labels = ndimage.label(bare)[0][bare]
     sizes = np.bincount(labels)
     clear = np.bincount(labels, difference[bare]) <= limit * sizes
     clear[sizes.argmax()] = True
@@ -156,9 +156,8 @@ def _brightest_plateau(lab: np.ndarray, within: np.ndarray) -> np.ndarray | None
 
 
 def _without_dust(mask: np.ndarray, pixel_um: float) -> np.ndarray:
-    _, labels, sizes, _ = cv2.connectedComponentsWithStats(mask.view(np.uint8))
-    areas = sizes[:, cv2.CC_STAT_AREA]
-    areas[0] = 0
+    labels, _ = ndimage.label(mask, np.ones((3, 3)))
+    areas = np.bincount(labels[mask])
     return (areas >= min(_DUST_SHARE * areas.max(), _LARGEST_DUST_UM2 / pixel_um**2))[labels]
 
 
@@ -174,8 +173,8 @@ def _black_padding(rgb: np.ndarray, pixel_um: float) -> np.ndarray:
 
 
 def _joined_to(mask: np.ndarray, seeds: np.ndarray) -> np.ndarray:
-    count, labels = cv2.connectedComponents(mask.view(np.uint8), connectivity=4)
-    kept = np.zeros(count, bool)
+    labels, count = ndimage.label(mask)
+    kept = np.zeros(count + 1, bool)
     kept[labels[seeds]] = True
     return kept[labels]
 

@@ -106,7 +106,7 @@ def _measure(
     store.write_arrays(
         f"{task.folder}/heat/{slide.name}.npz", {"fraction": areas.fraction().astype(np.float16)}
     )
-    placement, figures = None, {}
+    placement, figures = None, dict[str, Any]()
     if "placing" in task.inputs:
         placement, figures = surveys.read_placement(store, task.inputs["placing"], slide)
     share = surveys.read_section(store, task.inputs[f"tissue/{slide.name}"]).tissue.mean()

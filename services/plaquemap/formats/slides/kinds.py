@@ -47,7 +47,7 @@ def _typical_image(path: InputPath) -> InputPath | None:
     """Of the commonest kind, since a folder of planes may hold a snapshot too."""
     if path.suffix.lower() == ".txt" and path.is_file():
         path = reach(list_tiles(path).entries[0].paths[0])
-    entries = list(path.iterdir()) if path.is_dir() else [path] * path.is_file()
+    entries: list[InputPath] = list(path.iterdir()) if path.is_dir() else [path] * path.is_file()
     images = sorted((e for e in entries if is_slide_name(e.name)), key=lambda entry: entry.name)
     kinds = Counter(image.suffix.lower() for image in images)
     # Beside folders or files of other kinds, one picture is a preview.

@@ -48,7 +48,7 @@ def read_marked(path: InputPath) -> np.ndarray:
         with naming_damage(path), open_binary(path, in_order=True) as stored:
             page = TiffFile(stored, name=path.name).pages.first
             values = page.asarray(squeeze=False)
-        return values[:3, 0, :, :, :3].any(axis=(0, 3))
+        return np.asarray(values[:3, 0, :, :, :3].any(axis=(0, 3)))
     with open_picture(path) as picture:
         if picture.format == "JPEG":  # Its black is not exact.
             return np.asarray(picture.convert("L")) > 127

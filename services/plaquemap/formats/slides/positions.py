@@ -40,7 +40,8 @@ def position_rows(rows: Sequence[SlideRow], settings: Settings) -> Positions:
         _refuse_shared_places([rows[index] for index in own], at_um[own])
         alone = (_spacing(settings) or rows[own[0]].thickness_um or 1) if known else 1
         reach[own] = _reaches(at_um[own], lost_um, alone)
-    return Positions(numbers.tolist(), at_um.tolist(), list(map(tuple, reach.tolist())), known)
+    reach_um = [(before, after) for before, after in reach.tolist()]
+    return Positions(numbers.tolist(), at_um.tolist(), reach_um, known)
 
 
 def _numbers(rows: Sequence[SlideRow]) -> list[int]:
@@ -54,10 +55,10 @@ def _numbers(rows: Sequence[SlideRow]) -> list[int]:
     tagged = [int(found[-1]) for stem in stems if (found := re.findall(r"_s(\d{1,9})(?!\d)", stem))]
     fields = [[int(n) for n in re.findall(r"\d+", stem)] for stem in stems]
     varying = [f for f in zip(*fields, strict=False) if len(set(f)) > 1]
-    counted = varying[0] if len(varying) == 1 and max(varying[0]) < 10**6 else ()
-    for found in tagged, counted:
-        if len(set(found)) == len(rows):
-            return list(found)
+    counted = list(varying[0]) if len(varying) == 1 and max(varying[0]) < 10**6 else []
+    for candidate in tagged, counted:
+        if len(set(candidate)) == len(rows):
+            return candidate
     return list(range(1, len(rows) + 1))
 
 
@@ -81,8 +82,8 @@ def _positions(
     if spacing := _spacing(settings):
         steps = [step for own in groups for step in np.diff(np.union1d(numbers[own], lost))]
         per_number = spacing / min(statistics.multimode(steps), default=1)
-    elif len(thicknesses) == 1 and None not in thicknesses:
-        per_number = thicknesses.pop()
+    elif len(thicknesses) == 1 and (thickness := thicknesses.pop()):
+        per_number = thickness
     else:
         return None, lost
     return numbers * per_number, lost * per_number

@@ -61,8 +61,9 @@ def write_section(store: Store, folder: str, view: SectionView) -> None:
 
 def read_section(store: Store, folder: str) -> SectionView:
     arrays: dict[str, Any] = store.read_arrays(f"{folder}/view.npz")
-    pairs = {name: tuple(arrays[name].tolist()) for name in ("pixel_um", "origin_um")}
-    return SectionView(**arrays | pairs)
+    for name in "pixel_um", "origin_um":
+        arrays[name] = tuple(arrays[name].tolist())
+    return SectionView(**arrays)
 
 
 def write_placement(

@@ -24,7 +24,10 @@ from plaquemap.formats.slides.reader import (
 )
 from plaquemap.store.inputs import InputPath, open_binary
 
-_COARSEST_BY_UNIT = {RESUNIT.CENTIMETER: (1e4, 20.0), RESUNIT.INCH: (25400.0, 5.0)}
+_COARSEST_BY_UNIT: dict[int, tuple[float, float]] = {
+    RESUNIT.CENTIMETER: (1e4, 20.0),
+    RESUNIT.INCH: (25400.0, 5.0),
+}
 """µm in a unit, and the pixel size beyond which the tag is a printing resolution."""
 _BAND_ROWS = 64
 
@@ -89,9 +92,10 @@ class TiffSlide(SlideReader):
             yield numbers[0], self._latest[numbers[0]]
             return
         chosen = slice(numbers.start, numbers.stop)
-        for encoded, number in self._file.filehandle.read_segments(
+        segments: Iterator[Any] = self._file.filehandle.read_segments(
             page.dataoffsets[chosen], page.databytecounts[chosen], indices=numbers
-        ):
+        )
+        for encoded, number in segments:
             tables: dict[str, Any] = {"jpegtables": page.jpegtables, "jpegheader": page.jpegheader}
             if (piece := page.decode(encoded, number, **tables)[0]) is not None:
                 self._latest = {number: piece[0]}
