@@ -1,6 +1,6 @@
 """Accuracy of `plaquemap stitch` on real images, and its speed beside two other stitchers.
 
-python -m benchmarks.stitching [--peers PYTHON] [--parts accuracy 2d 3d]
+python -m benchmarks.stitching [--peers PYTHON] [--parts accuracy shading 2d 3d]
 """
 
 import argparse
@@ -16,6 +16,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import tifffile
+import zarr
 from PIL import Image
 
 import plaquemap
@@ -66,6 +67,27 @@ def cut_images(work, data, seed):
     return passed
 
 
+def shading_left(work, data, seed):
+    """The fused image over the uncut one, summed along z, in the brighter half of its voxels."""
+    passed = True
+    for name in "stp_cells/background", "mouse_brain_stp/brain":
+        image = tifffile.imread(data / f"{name}.tif")
+        tiles = cut_tiles(image, (3, 3), seed=seed, whole_voxels=True)
+        write_tiles(tiles, work / "tiles")
+        start, left = tiles.truth.min(axis=0).astype(int), []
+        for flat_field in False, True:
+            plaquemap.stitch(work / "tiles", work / "out", flat_field=flat_field)
+            fused = zarr.open_group(work / "out/image.ome.zarr")["0"][:]
+            uncut = image[tuple(map(slice, start, start + fused.shape))]
+            bright = (fused > 0) & (uncut > np.median(uncut))
+            sums = [(voxels * bright).sum(axis=0)[bright.sum(0) > 5] for voxels in (fused, uncut)]
+            left.append(np.sqrt(np.mean((sums[0] / sums[1] - 1) ** 2)))
+        print(f"{name}: brightness errs by {left[0]:.1%}, and by {left[1]:.1%} once corrected")
+        shutil.rmtree(work / "tiles")
+        passed &= left[1] < left[0] / 3
+    return passed
+
+
 def real_mosaics(work, data):
     stated = (data / "tiles_mist/global-positions-1.txt").read_text()
     rows = sorted(re.findall(r"file: (\S+);.*position: \((\d+), (\d+)\)", stated))
@@ -81,13 +103,13 @@ def real_mosaics(work, data):
 
 
 def slide_tiles(data, seed):
-    """6 × 6 tiles of about 2,000 pixels, from real stained fields laid side by side."""
+    """4 × 4 tiles of about 2,000 pixels, from real stained fields laid side by side."""
     files = sorted((data / "ihc_amyloid/images").glob("*.jpg"))
     fields = [np.array(Image.open(file).convert("L")) for file in files]
     strip = np.concatenate([field for field in fields if field.shape[1] == 1536])
-    columns = [np.roll(strip, 5000 * column, axis=0)[:10752] for column in range(7)]
+    columns = [np.roll(strip, 5000 * column, axis=0)[:7680] for column in range(5)]
     image = np.concatenate(columns, axis=1)[None].astype(np.uint16) * 16
-    return cut_tiles(image, (6, 6), 0.1, jitter=8, noise=0.01, seed=seed)
+    return cut_tiles(image, (4, 4), 0.1, jitter=8, noise=0.01, seed=seed)
 
 
 def brain_tiles(data, seed):
@@ -128,16 +150,17 @@ def main():
     parser.add_argument("--peers", help="a Python that has ashlar and multiview-stitcher")
     parser.add_argument("--data", type=Path, default=DATA)
     parser.add_argument("--seed", type=int, default=100)
-    parser.add_argument("--parts", nargs="+", default=["accuracy", "2d", "3d"])
+    parser.add_argument("--parts", nargs="+", default=["accuracy", "shading", "2d", "3d"])
     options = parser.parse_args()
     data, seed, peers = options.data, options.seed, options.peers
     parts = {
         "accuracy": lambda work: cut_images(work, data, seed) & real_mosaics(work, data),
+        "shading": lambda work: shading_left(work, data, seed),
         "2d": lambda work: race(work, peers, "ashlar", slide_tiles(data, seed)),
         "3d": lambda work: race(work, peers, "multiview-stitcher", brain_tiles(data, seed)),
     }
     missed = []
-    for part in options.parts if peers else ["accuracy"]:
+    for part in options.parts if peers else sorted({"accuracy", "shading"} & set(options.parts)):
         with tempfile.TemporaryDirectory() as work:
             if not parts[part](Path(work)):
                 missed.append(part)
