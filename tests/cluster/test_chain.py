@@ -15,6 +15,7 @@ import tifffile
 import plaquemap
 from plaquemap import InputError
 from plaquemap.cluster.topology import CRASH_LIMIT
+from plaquemap.store import open_store
 from stack.process import wait_until
 from stack.site import INBOX, RESULTS, Site
 from tests.cluster import samples
@@ -29,6 +30,7 @@ from tests.cluster.samples import (
     task_process,
     wait_for,
 )
+from tests.raw import acquired
 
 WINDOW, RETRY_SECONDS = 4, 0.2
 # With no listing, only bucket events can start a sample.
@@ -118,6 +120,31 @@ def test_a_real_sample_gives_the_embedded_result_once_its_last_plane_is_there(si
     assert "objects, load" in wait_for(name, "done").message
     assert len(read(site, f"{name}/objects.csv").splitlines()) > 20
     assert_same(site, name, real)
+
+
+def test_a_section_is_read_once_and_before_the_next_has_arrived(site, services, tmp_path):
+    (tmp_path / "sample").mkdir()
+    acquired.write_vsr(tmp_path / "sample/brain.vsr", planes=60)
+    brain = samples.specimen(tmp_path, image="brain.vsr", thick_sections=2)
+    files = acquired.files_of(brain.folder)
+    last = max(name for name in files if "slice_2" in name and "/c/" in name)
+    inbox = open_store(f"s3://{INBOX}/cut")
+    for name in sorted(files.keys() - {last}):
+        inbox.write(name, files[name])
+    wait_for("cut", "waiting", "1 of 2 sections; 1 ingested")
+    finished = [key.split("/")[2] for key in keys(site, "cut") if key.endswith("/done")]
+    assert finished == ["section-1"]
+
+    inbox.write(last, files[last])
+    wait_for("cut", "done")
+    assert_same(site, "cut", brain)
+    reads = ended(services["ingest"], "cut", action="ingest.tiles.shrink_tile", outcome="done")
+    assert len(reads) == sum(name.endswith("/0/0/0/0") and "/c/" in name for name in files)
+
+    inbox.delete(last)
+    inbox.write("sample.yaml", files["sample.yaml"])
+    wait_for("cut", "waiting", "1 of 2 sections")
+    assert open_store(f"s3://{RESULTS}/cut").has("run.json")
 
 
 def test_a_replaced_file_gives_a_fresh_result(site, wide, one_block):

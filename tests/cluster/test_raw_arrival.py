@@ -1,4 +1,4 @@
-"""Thick sections are ingested as they arrive, and give what the embedded run gives."""
+"""Thick sections and tiles in the inbox: when each is whole, and what `submit` sends."""
 
 import json
 
@@ -9,39 +9,8 @@ from plaquemap.cluster.inbox import Inbox, Ready, Waiting
 from plaquemap.runtime.settling import settle_job
 from plaquemap.simulate.tiles import cut_tiles, write_tiles
 from plaquemap.store import open_store
-from stack.site import INBOX, RESULTS
-from tests.cluster.samples import assert_same, keys, logged, specimen, wait_for
 from tests.raw import acquired
-
-
-def files_of(folder):
-    paths = sorted(path for path in folder.rglob("*") if path.is_file())
-    return {str(path.relative_to(folder)): path.read_bytes() for path in paths}
-
-
-def test_a_section_is_read_once_and_before_the_next_has_arrived(site, tmp_path):
-    (tmp_path / "sample").mkdir()
-    acquired.write_vsr(tmp_path / "sample/brain.vsr", planes=60)
-    brain = specimen(tmp_path, image="brain.vsr", thick_sections=2)
-    services, files = site.serve_all(), files_of(brain.folder)
-    last = max(name for name in files if "slice_2" in name and "/c/" in name)
-    inbox = open_store(f"s3://{INBOX}/brain")
-    for name in sorted(files.keys() - {last}):
-        inbox.write(name, files[name])
-    wait_for("brain", "waiting", "1 of 2 sections; 1 ingested")
-    finished = [key.split("/")[2] for key in keys(site, "brain") if key.endswith("/done")]
-    assert finished == ["section-1"]
-
-    inbox.write(last, files[last])
-    wait_for("brain", "done")
-    assert_same(site, "brain", brain)
-    reads = logged(services["ingest"], action="ingest.tiles.shrink_tile", outcome="done")
-    assert len(reads) == sum(name.endswith("/0/0/0/0") and "/c/" in name for name in files)
-
-    inbox.delete(last)
-    inbox.write("sample.yaml", files["sample.yaml"])
-    wait_for("brain", "waiting", "1 of 2 sections")
-    assert open_store(f"s3://{RESULTS}/brain").has("run.json")
+from tests.raw.acquired import files_of
 
 
 @pytest.fixture

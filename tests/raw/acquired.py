@@ -33,3 +33,8 @@ def write_vsr(vsr, channels=1, planes=SHAPE[0], **handling):
     for section in cut_sections(volumes, VOXEL_UM, THICKNESS_UM, 1, **handling):
         write_slice(vsr, section.number, section.images, VOXEL_UM, MICROSCOPE, 1)
     return vsr
+
+
+def files_of(folder):
+    paths = sorted(path for path in folder.rglob("*") if path.is_file())
+    return {str(path.relative_to(folder)): path.read_bytes() for path in paths}
