@@ -36,10 +36,14 @@ def brain():
     tissue = np.hypot((y - 38 - 0.008 * (z - 50) ** 2) / 32, (x - 60) / 52) < 1
     texture = ndimage.gaussian_filter(rng.standard_normal(SHAPE), 2.5)
     centres = np.zeros(SHAPE)
-    centres[5::10, 6::12, 6::12] = rng.random(centres[5::10, 6::12, 6::12].shape) < 0.5
-    centres = np.roll(centres, -4, axis=0) * ndimage.binary_erosion(tissue, iterations=4)
+    for layer in centres[11::10]:  # Every other layer straddles a cut.
+        layer[6::12, 6::12] = rng.random((8, 10)) < 0.5
+        layer[:] = ndimage.rotate(layer, rng.uniform(0, 360), reshape=False, order=0)
+    centres *= ndimage.binary_erosion(tissue, iterations=4)
     spots = ndimage.distance_transform_edt(centres == 0) < 2.6
-    return tissue * TISSUE * (1 + 0.12 * texture / texture.std()) + SPOT * spots, int(centres.sum())
+    return tissue * TISSUE * (1 + 0.12 * texture / texture.std()) + SPOT * spots, ndimage.label(
+        spots
+    )[1]
 
 
 def photographed(sections):

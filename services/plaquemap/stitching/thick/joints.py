@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
+from plaquemap.registration.greedy.likeness import pyramid
 from plaquemap.registration.slices import Picture, Warp, register_slices
 from plaquemap.registration.slices.picture import Plane
 from plaquemap.stitching.thick.survey import Survey
@@ -48,7 +49,7 @@ def match_sections(first: Survey, second: Survey) -> Joint:
             fit = register_slices(
                 ours, theirs, mirrored=mirrored, size=_TRIAL_SIZE, stiffness=_STIFFNESS
             )
-            warps[faces], joint.likeness[faces] = fit.warp, fit.score
+            warps[faces], joint.likeness[faces] = fit.warp, _likeness(ours, theirs, fit.warp)
     best = max(warps, key=lambda faces: joint.likeness[faces])
     if joint.likeness[best]:
         warps[best] = register_slices(
@@ -62,6 +63,19 @@ def match_sections(first: Survey, second: Survey) -> Joint:
             rigid, cells, warp.of_lattice(cells.points_um)
         ).displacement_um
     return joint
+
+
+def _likeness(ours: Picture, theirs: Picture, warp: Warp) -> float:
+    """The correlation of the textures. Both faces have one stain, so its sign counts."""
+    ours, theirs = ours.prepared(_TRIAL_SIZE), theirs.prepared(_TRIAL_SIZE)
+    points = ours.plane.points_um
+    # Any two faces have a dim rim in common.
+    inner = ndimage.binary_erosion(ours.mask, iterations=2)
+    one, other = (
+        pyramid(*picture.seen_at(at), 1)[0][0] * inner
+        for picture, at in ((ours, points), (theirs, warp.of_lattice(points)))
+    )
+    return max(0.0, np.vdot(one, other) / (np.linalg.norm(one) * np.linalg.norm(other) + 1e-9))
 
 
 def _plane(shape: tuple[int, ...], corner_um: np.ndarray, pixel_um: np.ndarray) -> Plane:
