@@ -10,6 +10,7 @@ BUILDER ?= docker
 SERVICES := coordinator ingest preprocess detect postprocess register stats
 
 .PHONY: demo test test-cluster test-images images stack bench bench-speed bench-accuracy bench-registration model
+.PHONY: bench-thick-sections bench-series
 .PHONY: chaos proto bench-cluster bench-statistics bench-boxes bench-comparison
 .PHONY: bench-stitching bench-slides bench-stains stain-model
 
@@ -66,6 +67,12 @@ bench-slides: .venv/dev-installed
 
 bench-stitching: .venv/dev-installed .venv-peers/stitchers-installed
 	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.stitching --peers $(PEERS)/python --data $(DATA)
+
+bench-thick-sections: .venv/dev-installed
+	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.thick_sections --data $(DATA)
+
+bench-series: .venv/dev-installed
+	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.series --data $(DATA)
 
 bench-boxes: .venv/dev-installed
 	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.boxes --data $(DATA)

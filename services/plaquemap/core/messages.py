@@ -24,6 +24,7 @@ Action = Literal[
     "preprocess.outline_tissue",
     "preprocess.survey",
     "register.register_sample",
+    "register.series.place_series",
     "detect.detect_block",
     "postprocess.merge",
     "postprocess.label_block",

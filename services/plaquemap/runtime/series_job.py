@@ -6,6 +6,9 @@ from plaquemap.core.series import MarkerModel, Series
 from plaquemap.core.settings import Settings
 from plaquemap.formats.model_folder import load_stain_model
 from plaquemap.runtime.job import checked_atlas
+from plaquemap.store.inputs import reach
+
+_FEWEST_TO_FIT = 3
 
 
 def define_series_job(series: Series, settings: Settings) -> SeriesJob:
@@ -15,12 +18,15 @@ def define_series_job(series: Series, settings: Settings) -> SeriesJob:
         )
     models, notes = _choose_models(series, settings)
     _refuse_unplaceable(series, settings)
+    atlas_fingerprint = checked_atlas(settings)
+    if not settings.blockface:
+        _check_own_placing(series, settings, atlas_fingerprint)
     return SeriesJob(
         series=series,
         settings=settings,
         one_slide=len(series.all_slides) == 1,
         models=models,
-        atlas_fingerprint=checked_atlas(settings),
+        atlas_fingerprint=atlas_fingerprint,
         notes=(*series.notes, *notes, *_batch_notes(series, settings)),
     )
 
@@ -56,6 +62,25 @@ def _refuse_unplaceable(series: Series, settings: Settings) -> None:
         raise InputError(
             "An atlas needs the series' orientation. Give --orientation, such as asr: the sides "
             "of the brain at the first section, the top row and the left column."
+        )
+
+
+def _check_own_placing(series: Series, settings: Settings, atlas_fingerprint: str | None) -> None:
+    for slide in (slide for slide in series.slides if slide.landmarks):
+        raise InputError(
+            f"The `landmarks` of {slide.name} need `blockface` photographs. Without those, place "
+            "sections by hand with an --anchoring."
+        )
+    if settings.atlas and settings.anchoring:
+        from plaquemap.formats.anchoring import read_anchors  # Slow to import.
+        from plaquemap.formats.atlases import load_atlas
+
+        atlas = load_atlas(settings.atlas, atlas_fingerprint)
+        read_anchors(reach(settings.anchoring), series.slides, atlas.grid)
+    elif settings.atlas and len({slide.position_um for slide in series.slides}) < _FEWEST_TO_FIT:
+        raise InputError(
+            f"It takes {_FEWEST_TO_FIT} or more sections to find their place in an atlas. For "
+            "fewer, give an --anchoring from QuickNII or DeepSlice."
         )
 
 

@@ -7,6 +7,7 @@ from plaquemap.core.messages import SeriesJob
 from plaquemap.core.series import Slide
 from plaquemap.formats import layout as run_layout
 from plaquemap.formats.slides import layout
+from plaquemap.runtime.series_steps import placing_step
 from plaquemap.runtime.slide_steps import SlideSteps
 from plaquemap.runtime.steps import Step
 
@@ -37,7 +38,7 @@ def _placing(job: SeriesJob, tissues: dict[str, Step]) -> list[Step]:
         from plaquemap.runtime import blockface_steps  # Slow to import.
 
         return blockface_steps.placing_steps(job, tissues)
-    return []
+    return [placing_step(job, tissues)] if job.settings.atlas else []
 
 
 def _after_maps(job: SeriesJob, maps: Step, placing: list[Step]) -> list[Step]:

@@ -8,6 +8,7 @@ from plaquemap.core.series import Slide
 from plaquemap.formats import layout
 
 SECTIONS, BATCHES = "sections.csv", "batches.csv"
+OVERLAY, STACK = f"{layout.REGISTRATION}/overlay.png", f"{layout.REGISTRATION}/sections.nii.gz"
 COLLECTION = (f"{layout.IMAGE}/zarr.json", f"{layout.IMAGE}/OME")
 IMAGE_CHUNK = 512
 _BLOCK_SIDE, _IMAGE_SHARD_SIDE = 4096, 2048

@@ -24,14 +24,14 @@ def guess_poses(sample: Picture, target: Picture, mirrored: bool, scaled: bool) 
     pixel = max(target.pixel_um[0], scale * sample.pixel_um[0])
     centre = theirs.mean(axis=1, keepdims=True)
     plane = Plane.around(centre, pixel, 31.25 * pixel)
-    spectrum = fft.fft2(_features(*target.seen_at(plane.points_um)))
+    spectrum = fft.fft2(edge_features(*target.seen_at(plane.points_um)))
     poses, scores = [], []
     for angle in _ANGLES:
         cos, sin = np.cos(angle), np.sin(angle)
         pose = np.diag([scale, -scale if mirrored else scale, 1.0])
         pose[:2, :2] = [[cos, -sin], [sin, cos]] @ pose[:2, :2]
         pose[:2, 2] = centre[:, 0] - pose[:2, :2] @ ours.mean(axis=1)
-        turned = _features(*sample.seen_at(transformed(np.linalg.inv(pose), plane.points_um)))
+        turned = edge_features(*sample.seen_at(transformed(np.linalg.inv(pose), plane.points_um)))
         match = fft.ifft2((spectrum * fft.fft2(turned).conj()).sum(axis=0)).real
         peak, shape = np.unravel_index(match.argmax(), match.shape), np.array(match.shape)
         pose[:2, 2] += ((peak + shape // 2) % shape - shape // 2) * pixel
@@ -50,7 +50,7 @@ def _area(picture: Picture) -> float:
     return picture.mask.sum() * picture.pixel_um[0] ** 2
 
 
-def _features(image: np.ndarray, mask: np.ndarray, unseen: np.ndarray) -> np.ndarray:
+def edge_features(image: np.ndarray, mask: np.ndarray, unseen: np.ndarray) -> np.ndarray:
     """Edges as complex numbers. Inner ones have their angle doubled, to forget their sign."""
     [(texture, outline, trust)] = pyramid(image, mask, unseen, 1)
     inner, outer = (down + 1j * across for down, across in map(np.gradient, (texture, outline)))
