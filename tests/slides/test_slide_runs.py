@@ -146,3 +146,10 @@ def test_each_antibody_can_have_a_model_of_its_own(tmp_path):
     assert objects.groupby("marker")["id"].max().to_dict() == {"AT8": 12, "MC1": 12}
     images = (zarr.open_array(tmp_path / f"out/image.ome.zarr/{m}_1/0") for m in ("AT8", "MC1"))
     assert [image.shape for image in images] == [(3, 300, 400), (3, 150, 200)]
+
+
+def test_a_slide_that_is_stored_coarser_gives_the_same_objects(one, tmp_path, monkeypatch):
+    monkeypatch.setattr("plaquemap.core.series._MOST_STORED_PIXELS", RGB.size / 6)
+    plaquemap.run(one.parent / "slide.png", tmp_path, voxel_size=PIXEL, block_size=(1, 1, 1))
+    np.testing.assert_array_equal(labels_of(tmp_path), labels_of(one)[::2, ::2])
+    assert (tmp_path / "objects.csv").read_bytes() == (one / "objects.csv").read_bytes()
