@@ -30,6 +30,11 @@ def test_a_crop_without_glass_is_all_tissue(discs):
     assert find_section(section(1, discs)[0][70:230, 90:310], CELL_UM).all()
 
 
+def test_a_blank_slide_has_no_tissue():
+    glass = np.random.default_rng(0).normal(GLASS, 1, (90, 90, 3)).astype(np.uint8)
+    assert not find_section(glass, 50).any()
+
+
 def test_squares_with_under_five_percent_tissue_are_left_out():
     mask = np.zeros((25, 50), bool)
     mask[0, :], mask[1, 25:32] = True, True

@@ -15,7 +15,7 @@ _LEAST_TISSUE_GRAIN = 0.2
 _PALEST_HOLE = 0.65
 _BLACK, _WHITE_L = 12, 99.5
 _DARKEST_GLASS_L, _MOST_GLASS_CHROMA, _MOST_GLASS_GRAIN = 65.0, 20.0, 0.8
-_DARKEST_INNER_GLASS_L, _MOST_INNER_GLASS_CHROMA = 85.0, 6.0
+_DARKEST_CLEAR_L, _MOST_CLEAR_CHROMA, _NARROWEST_BLANK_UM = 85.0, 6.0, 4000.0
 _LEAST_GLASS_SHARE = 0.01
 _LEAST_DIFFERENCE, _STEPS_PER_UNIT = 2.5, 4
 
@@ -28,9 +28,9 @@ def find_section(rgb: np.ndarray, pixel_um: float, scanned: np.ndarray | bool = 
     tissue, glass = _apart_from_glass(smooth, sharp, scanned, pixel_um)
     if glass is not None and glass[0] > _WHITE_L:  # It may be padding, with the glass inside.
         inner, glass = _apart_from_glass(smooth, sharp, tissue, pixel_um)
-        is_bright = glass is not None and glass[0] > _DARKEST_INNER_GLASS_L
-        if glass is not None and is_bright and np.hypot(*glass[1:]) < _MOST_INNER_GLASS_CHROMA:
-            return inner
+        return inner if glass is not None and _is_clear(glass) else tissue
+    if glass is None and min(rgb.shape[:2]) * pixel_um > _NARROWEST_BLANK_UM and _is_blank(sharp):
+        return np.zeros_like(tissue)
     return tissue
 
 
@@ -52,6 +52,20 @@ def sum_squares(values: np.ndarray, side: int) -> np.ndarray:
 def spread(cells: np.ndarray, side: int, shape: tuple[int, ...]) -> np.ndarray:
     """Each cell's value on all its pixels."""
     return cells.repeat(side, axis=1)[:, : shape[1]].repeat(side, axis=0)[: shape[0]]
+
+
+def _is_clear(colour: np.ndarray) -> bool:
+    return bool(colour[0] > _DARKEST_CLEAR_L and np.hypot(*colour[1:]) < _MOST_CLEAR_CHROMA)
+
+
+def _is_blank(lab: np.ndarray) -> bool:
+    """A slide whose section floated off must not pass for healthy tissue."""
+    some = lab[::3, ::3]
+    usual = np.median(some, axis=(0, 1))
+    return (
+        _is_clear(usual)
+        and (_difference(some, usual) > 2 * _LEAST_DIFFERENCE).mean() < _MOST_SPECKS
+    )
 
 
 def _apart_from_glass(

@@ -23,7 +23,7 @@ def outline_tissue(task: SeriesTask, store: Store) -> None:
     tissue = scanned_part(slide, store, task.inputs["image"], cells)
     if task.job.settings.tissue == "find":
         tissue = find_section(rgb, cells.voxel_um[1], tissue)
-    if not tissue.any() or np.median(rgb[tissue][::5].max(axis=1)) < _DARKEST_BRIGHTFIELD:
+    if np.median((rgb[tissue] if tissue.any() else rgb)[::5].max(axis=-1)) < _DARKEST_BRIGHTFIELD:
         raise InputError(
             f"{slide.path} is nearly black, so it is no brightfield image of a section. Export "
             "it again as 8-bit RGB, or list it as `lost`."

@@ -111,6 +111,8 @@ def _measure(
         placement, figures = surveys.read_placement(store, task.inputs["placing"], slide)
     share = surveys.read_section(store, task.inputs[f"tissue/{slide.name}"]).tissue.mean()
     rows = tally.add(slide, areas, _profiles(task, store, slide), placement)
+    if task.job.one_slide:
+        rows = rows.fillna({"z_um": 0})
     return rows, {"tissue_share": share} | figures
 
 
