@@ -6,7 +6,7 @@ from plaquemap.core.messages import Cut, SeriesJob
 from plaquemap.core.places import places_in
 from plaquemap.core.series import Slide
 from plaquemap.formats import layout
-from plaquemap.formats.blockface import kept
+from plaquemap.formats.blockface import outputs
 from plaquemap.runtime.slide_steps import SlideSteps
 from plaquemap.runtime.steps import Step
 
@@ -37,9 +37,9 @@ def placing_steps(job: SeriesJob, tissues: dict[str, Step]) -> list[Step]:
 def pet_step(job: SeriesJob, maps: Step, placing: list[Step]) -> Step:
     assert job.settings.mri
     needs = {s.name: s for s in placing if s.name in ("block", "mri", "aligned", "pet", "placing")}
-    outputs = [kept.PET_CORRELATION, *map(kept.blurred_key, job.series.markers)]
-    outputs += [kept.PET_REGIONS] * bool(job.settings.mri.regions)
-    step = Step("compared", _VERSIONS["compared"], [*needs.values(), maps], outputs)
+    files = [outputs.PET_CORRELATION, *map(outputs.blurred_key, job.series.markers)]
+    files += [outputs.PET_REGIONS] * bool(job.settings.mri.regions)
+    step = Step("compared", _VERSIONS["compared"], [*needs.values(), maps], files)
     steps = SlideSteps(job, step, needs)
     return steps.then("Comparing with PET", "stats.blockface.correlate_pet").step
 
@@ -51,7 +51,7 @@ def _given(job: SeriesJob, keys: BaseModel | None) -> list:
 
 def _block(job: SeriesJob) -> Step:
     depends_on = [_VERSIONS["block"], _given(job, job.settings.blockface), job.series.orientation]
-    step = Step("block", depends_on, [], [kept.BLOCK, kept.BLOCK_MASK, kept.MOVES])
+    step = Step("block", depends_on, [], [outputs.BLOCK, outputs.BLOCK_MASK, outputs.MOVES])
     groups = Cut((len(job.series.photographs), 1, 1), (_PHOTOGRAPHS_AT_ONCE, 1, 1))
     steps = SlideSteps(job, step, {}).then("", "preprocess.blockface.learn_colours")
     steps.then("Reading photographs", "preprocess.blockface.outline_photographs", groups)
@@ -62,24 +62,22 @@ def _mri(job: SeriesJob) -> Step:
     keys = job.settings.mri
     assert keys
     files = [job.series.fingerprint_of(place) for place in (keys.image, keys.mask)]
-    step = Step("mri", [_VERSIONS["mri"], files], [], [kept.MRI, kept.MRI_MASK])
+    step = Step("mri", [_VERSIONS["mri"], files], [], [outputs.MRI, outputs.MRI_MASK])
     steps = SlideSteps(job, step, {})
     return steps.then("Preparing the MRI", "preprocess.blockface.prepare_mri").step
 
 
 def _aligned(job: SeriesJob, needs: dict[str, Step]) -> Step:
     names = [name for name in layout.REGISTRATION_FILES if not name.endswith(".nii.gz")]
-    outputs = [f"{layout.REGISTRATION}/{name}" for name in names]
-    step = Step(
-        "aligned", [_VERSIONS["aligned"], job.atlas_fingerprint], [*needs.values()], outputs
-    )
+    files = [f"{layout.REGISTRATION}/{name}" for name in names]
+    step = Step("aligned", [_VERSIONS["aligned"], job.atlas_fingerprint], [*needs.values()], files)
     steps = SlideSteps(job, step, needs)
     return steps.then("Registering the block", "register.blockface.align_block").step
 
 
 def _pet(job: SeriesJob, mri: Step) -> Step:
     depends_on = [_VERSIONS["pet"], _given(job, job.settings.pet)]
-    step = Step("pet", depends_on, [mri], [kept.PET, kept.PET_PICTURE])
+    step = Step("pet", depends_on, [mri], [outputs.PET, outputs.PET_PICTURE])
     steps = SlideSteps(job, step, {"mri": mri})
     return steps.then("Registering the PET", "register.blockface.align_pet").step
 
@@ -93,13 +91,13 @@ def _fit(job: SeriesJob, slide: Slide, tissue: Step, block: Step) -> Step:
 
 def _checks(job: SeriesJob, needs: dict[str, Step]) -> Step:
     masks = {name: _given(job, keys) for name, keys in job.settings.check_masks.items()}
-    step = Step("checks", [_VERSIONS["compared"], masks], [*needs.values()], [kept.CHECKS])
+    step = Step("checks", [_VERSIONS["compared"], masks], [*needs.values()], [outputs.CHECKS])
     return SlideSteps(job, step, needs).then("Checking masks", "stats.blockface.check_masks").step
 
 
 def _placing(job: SeriesJob, needs: dict[str, Step]) -> Step:
     reaches = [slide.reach_um for slide in job.series.slides]
     depends_on = [_VERSIONS["placing"], _given(job, job.settings.mri), reaches]
-    step = Step("placing", depends_on, [*needs.values()], [kept.SECTIONS_PICTURE])
+    step = Step("placing", depends_on, [*needs.values()], [outputs.SECTIONS_PICTURE])
     steps = SlideSteps(job, step, needs)
     return steps.then("Placing sections", "register.blockface.place_sections").step

@@ -9,7 +9,7 @@ import pandas as pd
 from plaquemap.core.geometry import Volume
 from plaquemap.core.messages import SeriesTask
 from plaquemap.core.scan import Scan
-from plaquemap.formats.blockface import kept
+from plaquemap.formats.blockface import kept, outputs
 from plaquemap.formats.blockface.photographs import read_photograph
 from plaquemap.formats.blockface.scans import read_labels, read_scan
 from plaquemap.formats.results import write_map, write_table
@@ -66,10 +66,10 @@ def stack_photographs(task: SeriesTask, store: Store) -> None:
     moves = find_moves(read, len(names))
     block, mask = stack(read, moves, positions)
     kept.keep_block(store, task.folder, block, mask, moves)
-    for key, data in (kept.BLOCK, block.data), (kept.BLOCK_MASK, mask):
+    for key, data in (outputs.BLOCK, block.data), (outputs.BLOCK_MASK, mask):
         write_map(store, key, Volume(data, block.grid, series.orientation))
     table = _move_table(names, positions, moves)
-    write_table(store, kept.MOVES, table)
+    write_table(store, outputs.MOVES, table)
     moved = table["photograph"][table["camera_moved"]].tolist()
     shown = np.unique(np.linspace(0, len(names) - 1, _SHOWN).round().astype(int))
     part = ReportPart(
@@ -88,7 +88,7 @@ def prepare_mri(task: SeriesTask, store: Store) -> None:
     even = without_bias(scan.volume)
     brain = read_labels(keys.mask, scan, binary=True) > 0 if keys.mask else brain_mask(even)
     kept.keep_scan(store, task.folder, Scan(even.data, scan.affine_mm), brain=brain)
-    for key, data in (kept.MRI, even.data), (kept.MRI_MASK, brain):
+    for key, data in (outputs.MRI, even.data), (outputs.MRI_MASK, brain):
         write_map(store, key, replace(even, data=data), scan.affine_mm)
 
 

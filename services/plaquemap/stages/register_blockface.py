@@ -14,7 +14,7 @@ from plaquemap.core.scan import Scan
 from plaquemap.core.series import Slide
 from plaquemap.core.warping import pull_labels
 from plaquemap.formats import registration_folder as folder
-from plaquemap.formats.blockface import kept
+from plaquemap.formats.blockface import kept, outputs
 from plaquemap.formats.blockface.freesurfer import read_region_names, subject_atlas
 from plaquemap.formats.blockface.photographs import read_landmarks
 from plaquemap.formats.blockface.scans import read_labels, read_scan
@@ -52,7 +52,7 @@ def align_block(task: SeriesTask, store: Store) -> None:
     if fit.problem:
         raise RegistrationError(
             f"The blockface volume could not be registered. {fit.problem} Here, the voxel size is "
-            f"the `spacing` and `pixel_size` under `blockface`. See {kept.BLOCK_MASK} and "
+            f"the `spacing` and `pixel_size` under `blockface`. See {outputs.BLOCK_MASK} and "
             f"{store.root / REGISTRATION / folder.OVERLAY}"
         )
     ours = Space(grid=block.grid, orientation=block.orientation)
@@ -77,12 +77,12 @@ def place_sections(task: SeriesTask, store: Store) -> None:
     series = task.job.series
     figures = {s: kept.kept_figures(store, task.inputs[f"fit/{s.name}"]) for s in series.slides}
     png = _most_doubtful(task, store, figures)
-    store.write(kept.SECTIONS_PICTURE, png)
+    store.write(outputs.SECTIONS_PICTURE, png)
     problems = [f"{s.name}: {own['problem']}" for s, own in figures.items() if "problem" in own]
     if len(problems) > _MOST_FAILED * len(figures):
         raise RegistrationError(
             f"{len(problems)} of {len(figures)} sections could not be registered to their "
-            f"photographs. {problems[len(problems) // 2]} See {store.root / kept.SECTIONS_PICTURE}"
+            f"photographs. {problems[len(problems) // 2]} See {store.root / outputs.SECTIONS_PICTURE}"
         )
     to_target = affine_mapping(np.eye(4))
     if "aligned" in task.inputs:
@@ -108,11 +108,11 @@ def align_pet(task: SeriesTask, store: Store) -> None:
     seen = replace(mri.volume, data=moved.on_grid_of(mri, order=1, outside=np.nan))
     brain, shown = more["brain"], replace(seen, data=np.nan_to_num(seen.data))
     png = draw_overlay(shown, brain, brain.view(np.uint8), "The MRI's brain (blue) over the PET")
-    store.write(kept.PET_PICTURE, png)
+    store.write(outputs.PET_PICTURE, png)
     if fit.problem:
-        raise RegistrationError(f"{fit.problem} See {store.root / kept.PET_PICTURE}")
+        raise RegistrationError(f"{fit.problem} See {store.root / outputs.PET_PICTURE}")
     kept.keep_scan(store, task.folder, Scan(seen.data, mri.affine_mm), to_pet_mm=fit.to_pet_mm)
-    write_map(store, kept.PET, seen, mri.affine_mm)
+    write_map(store, outputs.PET, seen, mri.affine_mm)
     text = f"The PET was turned by {fit.degrees:.1f}° and shifted to lie on the MRI."
     surveys.write_report_part(store, task.folder, ReportPart(title="PET", text=text, pngs=[png]))
 

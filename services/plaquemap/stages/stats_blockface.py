@@ -13,7 +13,7 @@ from plaquemap.core.messages import SeriesTask
 from plaquemap.core.resampling import resample
 from plaquemap.core.warping import pull_image
 from plaquemap.formats import layout
-from plaquemap.formats.blockface import kept
+from plaquemap.formats.blockface import kept, outputs
 from plaquemap.formats.blockface.check_masks import Drawn, list_check_masks, read_check_mask
 from plaquemap.formats.blockface.scans import read_labels, read_scan
 from plaquemap.formats.registration_folder import read_alignment
@@ -37,7 +37,7 @@ def check_masks(task: SeriesTask, store: Store) -> None:
         for row in _overlaps(task, store, keys)
     ]
     table = pd.DataFrame(rows, columns=_COLUMNS).dropna()
-    write_table(store, kept.CHECKS, table)
+    write_table(store, outputs.CHECKS, table)
     summary: list[dict[str, Any]] = [
         {
             "mask": name,
@@ -75,7 +75,7 @@ def correlate_pet(task: SeriesTask, store: Store) -> None:
         )
         both = compare_with_pet(pet.data, load, coverage, tissue, target.grid, keys.fwhm_mm)
         blurred = replace(pet.volume, data=both.histology)
-        write_map(store, kept.blurred_key(marker), blurred, pet.affine_mm)
+        write_map(store, outputs.blurred_key(marker), blurred, pet.affine_mm)
         pairs, regions = {"voxel": both.pairs()}, None
         if target.atlas:
             regions = by_region(both, target.atlas)
@@ -87,9 +87,9 @@ def correlate_pet(task: SeriesTask, store: Store) -> None:
                 {"marker": marker, "by": unit, "r": weighted_r(*values), "n": len(values[0])}
             )
         pngs.append(pet_scatter(marker, both, regions))
-    write_table(store, kept.PET_CORRELATION, pd.DataFrame(rows).assign(fwhm_mm=keys.fwhm_mm))
+    write_table(store, outputs.PET_CORRELATION, pd.DataFrame(rows).assign(fwhm_mm=keys.fwhm_mm))
     if tables:
-        write_table(store, kept.PET_REGIONS, pd.concat(tables, ignore_index=True))
+        write_table(store, outputs.PET_REGIONS, pd.concat(tables, ignore_index=True))
     write_report_part(store, task.folder, _pet_part(rows, pngs, keys.fwhm_mm))
 
 

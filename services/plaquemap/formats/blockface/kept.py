@@ -1,4 +1,4 @@
-"""What the steps of a blockface series write: for later steps, and for the user."""
+"""What the steps of a blockface series keep in their folders for later steps."""
 
 import hashlib
 from typing import Any
@@ -7,20 +7,8 @@ import numpy as np
 
 from plaquemap.core.geometry import Grid, Volume, triple
 from plaquemap.core.scan import Scan
-from plaquemap.formats.layout import REGISTRATION
 from plaquemap.registration.slices import Picture, Warp
 from plaquemap.store.base import Store
-
-BLOCK, BLOCK_MASK = f"{REGISTRATION}/blockface.nii.gz", f"{REGISTRATION}/blockface_mask.nii.gz"
-MOVES = f"{REGISTRATION}/photographs.csv"
-MRI, MRI_MASK = f"{REGISTRATION}/mri.nii.gz", f"{REGISTRATION}/mri_mask.nii.gz"
-SECTIONS_PICTURE = f"{REGISTRATION}/sections.png"
-PET, PET_PICTURE = "pet.nii.gz", f"{REGISTRATION}/pet.png"
-PET_CORRELATION, PET_REGIONS, CHECKS = "pet_correlation.csv", "pet_regions.csv", "check_masks.csv"
-
-
-def blurred_key(marker: str) -> str:
-    return f"pet_histology_{marker}.nii.gz"
 
 
 def keep_photograph(store: Store, folder: str, name: str, photograph: Picture) -> None:

@@ -18,7 +18,8 @@ _CENTRAL = 0.8
 _LEAST_DIFFERENCE = 4.0
 _MOST_PIECES, _DUST = 40, 1e-4
 # Two pieces are joined in the graph up to this ΔE, or a gap of this share of the picture.
-_LIKE_COLOUR, _NEAR = 25.0, 0.15
+_LIKE_COLOUR, _NEAR = 35.0, 0.15
+_FURTHEST = 0.36
 
 
 class Palette(NamedTuple):
@@ -93,13 +94,24 @@ def _main_pieces(mask: np.ndarray, lab: np.ndarray) -> np.ndarray:
     rims = [np.argwhere(edges == piece) / mask.shape for piece in pieces]
     rims = [rim[:: 1 + len(rim) // 200] for rim in rims]
     gaps = np.array([[cdist(a, b).min() for a in rims] for b in rims])
-    colours = np.array([lab[labels == piece].mean(axis=0) for piece in pieces])
+    # A ruler can have the brain's colour, but does not lie in the embedding medium.
+    rings = ndimage.maximum_filter(labels, 11) * ~ndimage.maximum_filter(mask, 5)
+    colours = np.hstack([_mean_colours(lab, regions, pieces) for regions in (labels, rings)])
     _, parts = connected_components(
         np.hypot(cdist(colours, colours) / _LIKE_COLOUR, gaps / _NEAR) < 1
     )
     off_centre = np.array([np.linalg.norm(rim.mean(axis=0) - 0.5) for rim in rims])
     best = np.bincount(parts, sizes[pieces] * np.exp(-((off_centre / 0.2) ** 2))).argmax()
-    return np.isin(labels, np.array(pieces)[parts == best])
+    is_central = off_centre[parts == best].min() < _FURTHEST
+    return np.isin(labels, np.array(pieces)[parts == best]) & is_central
+
+
+def _mean_colours(lab: np.ndarray, labels: np.ndarray, pieces: list[int]) -> np.ndarray:
+    inside = labels > 0
+    sums = [np.bincount(labels[inside], c, max(pieces) + 1)[pieces] for c in lab[inside].T]
+    return np.transpose(
+        sums / np.bincount(labels[inside], minlength=max(pieces) + 1)[pieces].clip(1)
+    )
 
 
 def _border_brightness(rgb: np.ndarray) -> np.ndarray:

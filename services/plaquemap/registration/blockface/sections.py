@@ -1,7 +1,9 @@
 """Judging a section's fit to its photograph, and following it into the target."""
 
+from dataclasses import replace
 from typing import Any
 
+import cv2
 import numpy as np
 
 from plaquemap.core.alignment import Mapping
@@ -10,9 +12,11 @@ from plaquemap.core.series import Slide
 from plaquemap.registration.slices import Picture, SliceFit, Warp, register_slices
 from plaquemap.registration.slices.fit import MIRROR_LEAD
 
-LEAST_AGREEMENT, _LEAST_OVERLAP = 0.55, 0.6
+_LEAST_AGREEMENT, _LEAST_OVERLAP = 0.55, 0.6
 _SCALES, _MOST_STRETCH = (0.45, 1.5), 1.6
 _FEWEST_PIXELS = 100
+_DEPOSIT = 0.02
+"""Dark spots up to this share of the section's size are not anatomy."""
 
 
 def fit_section(
@@ -22,7 +26,9 @@ def fit_section(
     for picture, kind in (section, "slide"), (photograph, "photograph"):
         if picture.mask.sum() < _FEWEST_PIXELS:
             return None, {"problem": f"No tissue was found on its {kind}."}
-    fit = register_slices(section, photograph, mirrored=mirrored, landmarks=landmarks)
+    fit = register_slices(
+        _without_deposits(section), photograph, mirrored=mirrored, landmarks=landmarks
+    )
     linear = fit.warp.affine[:2, :2]
     side_unsure = fit.mirror_margin < 2 * MIRROR_LEAD
     figures: dict[str, Any] = {
@@ -38,13 +44,23 @@ def fit_section(
     return fit.warp, figures | ({"problem": problem} if problem else {})
 
 
+def _without_deposits(section: Picture) -> Picture:
+    """The photograph shows none. Closing along lines spares what is thin, such as the septum."""
+    grey = section.image.mean(axis=2, dtype=np.float32)
+    length = max(3, round(_DEPOSIT * np.sqrt(section.mask.sum())) | 1)
+    slant = np.eye(length, dtype=np.uint8)
+    lines = slant, slant[::-1], np.ones((1, length), np.uint8), np.ones((length, 1), np.uint8)
+    closed = [cv2.morphologyEx(grey, cv2.MORPH_CLOSE, line) for line in lines]
+    return replace(section, image=np.min(closed, axis=0))
+
+
 def _problem(fit: SliceFit, scale: float, guided: bool) -> str | None:
     if not _SCALES[0] <= scale <= _SCALES[1]:
         return f"It is {scale:.2g} times as large as in its photograph. Check both pixel sizes."
     if guided:
         return None
     stretched = np.linalg.cond(fit.warp.affine[:2, :2]) > _MOST_STRETCH
-    if stretched or fit.agreement < LEAST_AGREEMENT or fit.overlap < _LEAST_OVERLAP:
+    if stretched or fit.agreement < _LEAST_AGREEMENT or fit.overlap < _LEAST_OVERLAP:
         return "It does not match its photograph. Check which that is, or give `landmarks`."
     return None
 

@@ -3,13 +3,14 @@
 import numpy as np
 
 from plaquemap.registration.greedy.kernels import blur, interpolate, lattice
-from plaquemap.registration.greedy.likeness import mismatch
+from plaquemap.registration.greedy.likeness import Mismatch, mismatch
 
 # In voxels of the level at hand. A step this short and this smooth cannot fold.
 _LONGEST_STEP, _STEP_SIGMA = 0.7, 3.0
-_FIELD_SIGMA = 0.7
+_FIELD_SIGMAS, _AGREEMENTS = (2.2, 0.7), (0.4, 0.7)
+"""Images with little in common, such as different sections, bend less: they would fit chance."""
 _BOLDNESS = 3.0
-_DAMPING = 0.03
+_DAMPING = 0.08
 _PIN_WEIGHT = 100.0
 
 
@@ -32,10 +33,11 @@ def fit_flow(
             field = 2 * interpolate(field, points / 2)
         held = _held(points.shape[1:], pins, level)
         for _ in range(steps[level]):
-            moved = interpolate(moving[level], points + field)
-            step = _step(fixed[level], moved, field, held, _STEP_SIGMA * stiffness)
+            problem = mismatch(fixed[level], interpolate(moving[level], points + field))
+            step = _step(problem, field, held, _STEP_SIGMA * stiffness)
             field = step + interpolate(field, points + step)
-            field = np.stack([blur(axis, _FIELD_SIGMA * stiffness) for axis in field])
+            sigma = stiffness * np.interp(problem.agreement, _AGREEMENTS, _FIELD_SIGMAS)
+            field = np.stack([blur(axis, sigma) for axis in field])
     return field
 
 
@@ -47,10 +49,7 @@ def _held(shape: tuple[int, ...], pins: np.ndarray | None, level: int) -> np.nda
     return held
 
 
-def _step(
-    fixed: np.ndarray, moved: np.ndarray, field: np.ndarray, held: np.ndarray, sigma: float
-) -> np.ndarray:
-    problem = mismatch(fixed, moved)
+def _step(problem: Mismatch, field: np.ndarray, held: np.ndarray, sigma: float) -> np.ndarray:
     pull = (problem.slopes * problem.residuals[:, None]).sum(axis=0) - held * field
     firmness = blur((problem.slopes**2).sum(axis=(0, 1)) + _BOLDNESS * held, sigma) + _DAMPING
     step = _BOLDNESS * np.stack([blur(axis, sigma) for axis in pull]) / firmness

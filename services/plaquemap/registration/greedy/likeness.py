@@ -11,10 +11,10 @@ import numpy as np
 from plaquemap.registration.greedy.kernels import blur, halve
 
 # In voxels of the level at hand.
-_BAND, _WINDOW = 3.0, 3.0
+_BAND, _WINDOW = 2.0, 4.0
 _FAINT = 0.02
-_EVENNESS = 0.2
-_OUTLINE_WEIGHT = 12.0
+_EVENNESS = 0.5
+_OUTLINE_WEIGHT = 6.0
 _LEAST_NOISE = 0.2
 
 
@@ -52,6 +52,8 @@ class Mismatch:
     """(channels, ...)"""
     slopes: np.ndarray
     """(channels, axes, ...)"""
+    agreement: float
+    """The root mean square of the local correlation over the fixed tissue, from 0 to 1."""
 
 
 def mismatch(fixed: np.ndarray, moved: np.ndarray) -> Mismatch:
@@ -65,13 +67,8 @@ def mismatch(fixed: np.ndarray, moved: np.ndarray) -> Mismatch:
     return Mismatch(
         np.stack([trust * (fixed[0] - gain * moved[0]), weight * (fixed[1] - moved[1])]),
         np.stack([trust * gain * np.stack(np.gradient(moved[0])), weight / 2 * (ours + theirs)]),
+        float(np.sqrt((explained * fixed[1]).sum() / (fixed[1].sum() + 1e-6))),
     )
-
-
-def agreement(fixed: np.ndarray, moved: np.ndarray) -> float:
-    """The root mean square of the local correlation over the fixed tissue, from 0 to 1."""
-    _, explained = _regression(fixed[0], moved[0])
-    return float(np.sqrt((explained * fixed[1]).sum() / (fixed[1].sum() + 1e-6)))
 
 
 def overlap(fixed: np.ndarray, moved: np.ndarray) -> float:

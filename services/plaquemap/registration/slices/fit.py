@@ -9,7 +9,7 @@ import numpy as np
 from plaquemap.core.errors import RegistrationError
 from plaquemap.registration.greedy.flow import fit_flow
 from plaquemap.registration.greedy.kernels import lattice, transformed
-from plaquemap.registration.greedy.likeness import agreement, overlap, pyramid
+from plaquemap.registration.greedy.likeness import mismatch, overlap, pyramid
 from plaquemap.registration.greedy.linear import LinearModel, fit_linear
 from plaquemap.registration.slices import search
 from plaquemap.registration.slices.landmarks import warp_by_landmarks
@@ -122,11 +122,11 @@ class _Pair:
     def bent(self, warp: Warp, stiffness: float, landmarks: np.ndarray | None = None) -> Warp:
         plane = self.sample.plane
         pins = None if landmarks is None else plane.to_index(landmarks[:, 0].T).T
-        steps = (10, *(20,) * (self.levels - 1))
-        field = fit_flow(*self.pyramids(warp, self.levels), steps, stiffness, pins)
+        steps = (12, *(20,) * max(1, self.levels - 2))
+        field = fit_flow(*self.pyramids(warp, len(steps)), steps, stiffness, pins)
         landed = warp.of_lattice(transformed(plane.to_um, lattice(plane.shape) + field))
         return Warp.through(warp.affine, plane, landed)
 
     def judged(self, warp: Warp) -> SliceFit:
         [ours], [theirs] = self.pyramids(warp, 1)
-        return SliceFit(warp, agreement(ours, theirs), overlap(ours, theirs))
+        return SliceFit(warp, mismatch(ours, theirs).agreement, overlap(ours, theirs))
