@@ -126,7 +126,7 @@ def _create(folder: Path, shape: tuple[int, ...]) -> Any:
             {"name": "sharding_indexed", "configuration": {"chunk_shape": piece, "codecs": codecs}}
         ],
     }
-    spec = {"driver": "zarr3", "kvstore": {"driver": "file", "path": f"{folder}/"}}
+    spec = {"driver": "zarr3", "kvstore": {"driver": "file", "path": f"{folder.resolve()}/"}}
     context = {"data_copy_concurrency": {"limit": 1}}
     return ts.open(spec | {"metadata": metadata, "context": context}, create=True).result()
 

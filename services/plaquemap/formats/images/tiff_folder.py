@@ -49,7 +49,8 @@ class TiffFolder(TiffStack):
     def _not_a_plane(self) -> InputError:
         return InputError(
             f"{self._pages.path} is not a single plane like those that {self.path} should hold. "
-            "Move it out of the folder or, if it is the stack to measure, give that file."
+            "Move it out of the folder or, if it is the stack to measure, give that file. For "
+            "tiles, give --overlap."
         )
 
     def files(self) -> Iterable[InputPath]:
