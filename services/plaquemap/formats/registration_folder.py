@@ -5,7 +5,7 @@ import json
 from typing import Any
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, TypeAdapter
 
 from plaquemap.core.alignment import Alignment, CarriedAtlas, Mapping
 from plaquemap.core.geometry import Box, Grid, Volume, triple
@@ -63,6 +63,12 @@ def write_verdict(
     figures = {"passed": problem is None, "problem": problem} | dataclasses.asdict(quality)
     store.write(_key(prefix, OVERLAY), overlay_png)
     store.write(_key(prefix, QUALITY), json.dumps(figures, indent=1).encode())
+
+
+def read_verdict(store: Store, prefix: str) -> tuple[Quality, bytes]:
+    """The figures and the picture."""
+    quality = TypeAdapter(Quality).validate_json(store.read(_key(prefix, QUALITY)))
+    return quality, store.read(_key(prefix, OVERLAY))
 
 
 def clear_fit(store: Store, prefix: str) -> None:

@@ -1,52 +1,63 @@
-"""What the report's charts show. The template draws them."""
+"""What the report's column charts show. A template draws them."""
 
 import math
 from dataclasses import dataclass
 
 import pandas as pd
 
-_TOP_REGIONS = 15
-MIN_TISSUE_SHARE = 0.002
-"""In a smaller region or layer than this, one plaque can give the highest load of all."""
+from plaquemap.report.regions import MIN_TISSUE_SHARE
+from plaquemap.report.rendering import number
 
 
 @dataclass(frozen=True)
-class RankedRegion:
-    both: dict[str, object]
-    left_percent: float
-    right_percent: float
+class Column:
+    start: float
+    stop: float
+    percents: dict[str, float]
+    """By CSS class, from back to front."""
+    label: str
 
 
 @dataclass(frozen=True)
-class DepthChart:
-    layers: list[dict[str, object]]
-    depth_ticks: list[float]
-    load_ticks: list[float]
+class LoadChart:
+    axis: str
+    columns: list[Column]
+
+    @property
+    def ticks(self) -> list[float]:
+        return _ticks(max(column.stop for column in self.columns))
+
+    @property
+    def load_ticks(self) -> list[float]:
+        return _ticks(max(max(column.percents.values()) for column in self.columns) or 1)
 
 
-def top_regions(regions: pd.DataFrame) -> list[RankedRegion]:
-    """One marker's highest loads, among the finest regions that are big enough to rank."""
-    both = regions[(regions["hemisphere"] == "both") & (regions["region_id"] > 0)]
-    big = both[both["region_volume_mm3"] >= MIN_TISSUE_SHARE * both["region_volume_mm3"].max()]
-    finest = big[~big["region_id"].isin(big["parent_id"].dropna()) & (big["load_percent"] > 0)]
-    loads = regions.set_index(["region_id", "hemisphere"])["load_percent"].to_dict()
-    return [
-        RankedRegion(row, loads[row["region_id"], "left"], loads[row["region_id"], "right"])
-        for row in finest.nlargest(_TOP_REGIONS, "load_percent").to_dict("records")
-    ]
-
-
-def depth_chart(depth: pd.DataFrame) -> DepthChart | None:
+def depth_chart(depth: pd.DataFrame) -> LoadChart | None:
     """One marker's load against depth, or None if no surface is in view."""
     big = depth["tissue_volume_mm3"] > MIN_TISSUE_SHARE * depth["tissue_volume_mm3"].sum()
-    layers = depth[big].dropna(subset="depth_from_um")
-    if layers.empty:
-        return None
-    return DepthChart(
-        layers.to_dict("records"),
-        _ticks(layers["depth_to_um"].max()),
-        _ticks(layers["load_percent"].max() or 1),
-    )
+    columns = [
+        Column(
+            row["depth_from_um"],
+            row["depth_to_um"],
+            {"vessels": row["load_percent"], "plain": row["load_without_vessels_percent"]},
+            f"{row['depth_from_um']:g} to {row['depth_to_um']:g} µm: load "
+            f"{number(row['load_percent'])}%, {number(row['count'])} objects in "
+            f"{number(row['tissue_volume_mm3'])} mm³",
+        )
+        for row in depth[big].dropna(subset="depth_from_um").to_dict("records")
+    ]
+    return LoadChart("Depth below the tissue surface, µm", columns) if columns else None
+
+
+def series_chart(sections: pd.DataFrame) -> LoadChart | None:
+    """One marker's load in each section, or None if there is no series to speak of."""
+    loads = zip(sections["section"], sections["load_percent"], strict=True)
+    columns = [
+        Column(place + 0.55, place + 1.45, {"plain": load}, f"{name}: load {number(load)}%")
+        for place, (name, load) in enumerate(loads)
+        if pd.notna(load)
+    ]
+    return LoadChart("Place in the series", columns) if len(columns) > 1 else None
 
 
 def _ticks(top: float) -> list[float]:

@@ -3,7 +3,7 @@
 import base64
 from collections.abc import Mapping
 
-from plaquemap.report.page import render
+from plaquemap.report.rendering import render
 from plaquemap.statistics.results import Comparison
 
 _CLUSTER_ROWS, _REGION_ROWS = 30, 15

@@ -1,9 +1,8 @@
-"""report.html for stained sections. Its size does not grow with the series."""
+"""report.html for stained sections. Its size does not grow with the slides or their profiles."""
 
-import base64
-import io
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -11,14 +10,20 @@ import pandas as pd
 from matplotlib import colormaps
 from PIL import Image
 
-from plaquemap.core.geometry import Box, Grid, triple
-from plaquemap.formats.slides.surveys import ReportPart, SectionView
-from plaquemap.report.charts import MIN_TISSUE_SHARE, top_regions
-from plaquemap.report.page import render
-from plaquemap.report.pictures import Crop, Picture, choose_examples, outline, png_uri
+from plaquemap.core.geometry import Box, Grid, Volume
+from plaquemap.core.messages import SeriesJob
+from plaquemap.core.stain_model import StainCard
+from plaquemap.formats.slides.surveys import ReportPart, SectionView, Target
+from plaquemap.report import verdict
+from plaquemap.report.charts import series_chart
+from plaquemap.report.cloud import Scene, most_dots
+from plaquemap.report.dots import Colouring, Dots, spread, upright
+from plaquemap.report.examples import Crop, Galleries, box_around, galleries, outlined
+from plaquemap.report.pictures import Picture, image_uri, tinted
+from plaquemap.report.regions import Row, region_figures
+from plaquemap.report.rendering import render
 
-_SECTIONS_SHOWN, _SECTIONS_RANKED, _SECTIONS_CROPPED = 6, 8, 3
-_CROP_SIDE_PIXELS = (48, 192)
+_SECTIONS_SHOWN, _SECTIONS_ON_THE_PAGE, _SECTIONS_RANKED, _SECTIONS_CROPPED = 6, 32, 8, 3
 _HEAT_SIDE, _TOP_PERCENTILE = 256, 99.5
 _COLOURS = colormaps["inferno"].with_extremes(bad="#e1e5e9")
 
@@ -34,70 +39,114 @@ class SlideContent:
     grid: Grid
 
 
+@dataclass(frozen=True)
+class SeriesContent:
+    slide: Callable[[str], SlideContent]
+    """It is asked for a few sections, by name."""
+    parts: Sequence[ReportPart]
+    target: Target | None
+    read_every: Callable[[Mapping[str, int]], pd.DataFrame]
+    """From an n for each marker to every nth row of the object table."""
+
+
 def render_series_report(
-    *,
-    title: str,
+    job: SeriesJob,
+    cards: Mapping[str, StainCard],
     tables: Mapping[str, pd.DataFrame],
-    parts: Sequence[ReportPart],
-    notes: Sequence[str],
-    facts: Mapping[str, str],
-    content_of: Callable[[str], SlideContent],
+    content: SeriesContent,
 ) -> str:
-    """`tables` are named like their files. `content_of` gets the names of a few sections."""
-    sections = tables["sections"]
+    """`tables` are named like their files, and `cards` by marker."""
+    sections, batches, first = tables["sections"], tables.get("batches"), job.series.slides[0].path
     ranked = sections.nsmallest(_SECTIONS_RANKED, "look_rank")
     if "doubt" not in ranked:
         ranked = ranked[ranked["concern"] != ""]
+    colouring = Colouring.of(tables.get("regions"))
+    scene, clouds = _clouds(tables["summary"], content, colouring)
+    markers = [
+        _marker(name, tables, content, colouring) | {"cloud": clouds.get(name)}
+        for name in tables["summary"]["marker"]
+    ]
+    checks = [*verdict.check_sections(sections)]
+    checks += [] if batches is None else [verdict.check_batches(batches)]
+    ramp = _COLOURS(np.linspace(0, 1, 128)[None], bytes=True)
     return render(
         "series.html",
-        title=title,
-        facts=facts,
-        notes=notes,
-        summary=tables["summary"].to_dict("records"),
-        batches=tables["batches"].to_dict("records") if "batches" in tables else [],
+        title=first.name if job.one_slide else f"{first.parent.name}: {len(sections)} sections",
+        job=job,
+        cards=cards,
+        notes=[*job.notes, *(note for part in content.parts for note in part.notes)],
+        checks=checks + [check for marker in markers for check in marker["checks"]],
+        markers=markers,
+        legend=colouring.legend,
+        scene=scene,
+        batches=[] if batches is None else batches.to_dict("records"),
         ranked=[
-            row | {"picture": _section(content_of(row["section"]).view, 320)}
+            row | {"picture": _section(content.slide(row["section"]).view, 320)}
             for row in ranked.to_dict("records")
         ],
-        parts=[dict(part) | {"uris": list(map(png_uri, part.pngs))} for part in parts],
-        markers=[_marker(name, tables, content_of) for name in tables["summary"]["marker"]],
-        min_tissue_percent=100 * MIN_TISSUE_SHARE,
-        colour_bar=_uri(_COLOURS(np.linspace(0, 1, 128)[None], bytes=True)[..., :3], 128),
+        parts=content.parts,
+        atlas_name=content.target.atlas.name if content.target and content.target.atlas else None,
+        excluded=job.settings.exclude_regions,
+        colour_bar=image_uri(Image.fromarray(ramp)),
     )
 
 
-def _marker(
-    name: str, tables: Mapping[str, pd.DataFrame], content_of: Callable[[str], SlideContent]
-) -> dict[str, Any]:
-    own = {key: table[table["marker"] == name] for key, table in tables.items()}
-    rows = _spread_over(own["sections"].to_dict("records"), _SECTIONS_SHOWN)
-    contents = [content_of(row["section"]) for row in rows]
-    heats = [_heat(content.fraction) for content in contents]
-    values = np.concatenate([heat[heat > 0] for heat in heats])
-    top = float(np.percentile(values, _TOP_PERCENTILE)) if values.size else 1.0
-    side = 1024 if len(rows) == 1 else 512
-    shown = [
-        row
-        | {
-            "picture": _section(c.view, side),
-            "heat": _on(c.view, _COLOURS(heat / top, bytes=True)[..., :3], side),
-        }
-        for row, c, heat in zip(rows, contents, heats, strict=True)
-    ]
-    cropped = {row["section"]: content for row, content in zip(rows, contents, strict=True)}
-    return {
-        "name": name,
-        "shown": shown,
-        "top_percent": 100 * top,
-        "loads": own["sections"][["section", "load_percent"]].to_dict("records"),
-        "crops": _crops(dict(_spread_over(list(cropped.items()), _SECTIONS_CROPPED))),
-        "regions": top_regions(own["regions"]) if "regions" in own else [],
+def _clouds(
+    summary: pd.DataFrame, content: SeriesContent, colouring: Colouring
+) -> tuple[Scene | None, dict[str, Any]]:
+    """The profiles where they were placed, inside the atlas's surface."""
+    target = content.target
+    if not (target and target.atlas):
+        return None, {}
+    brain, matrix = upright(Volume(target.atlas.annotation, target.grid, target.orientation))
+    scene, counts = Scene(brain, len(summary)), summary.set_index("marker")["count"].to_dict()
+    steps = {name: 1 + count // most_dots(len(counts)) for name, count in counts.items()}
+    placed = content.read_every(steps).dropna(subset="atlas_z_um")
+    return scene, {
+        name: scene.cloud(Dots.of(placed[placed["marker"] == name], colouring, matrix, "atlas_"), n)
+        for name, n in counts.items()
     }
 
 
-def _spread_over(items: list[Any], count: int) -> list[Any]:
-    count = min(count, len(items))
-    return [items[int((n + 0.5) * len(items) / count)] for n in range(count)]
+def _marker(
+    name: str, tables: Mapping[str, pd.DataFrame], content: SeriesContent, colouring: Colouring
+) -> dict[str, Any]:
+    markers = tables["summary"]["marker"].tolist()
+    whole = tables["summary"].to_dict("records")[markers.index(name)]
+    sections = tables["sections"][tables["sections"]["marker"] == name]
+    most = min(_SECTIONS_SHOWN, _SECTIONS_ON_THE_PAGE // len(markers))
+    rows = sections.iloc[spread(len(sections), most)].to_dict("records")
+    slides = {row["section"]: content.slide(row["section"]) for row in rows}
+    regions = region_figures(tables.get("regions"), name, colouring.divisions)
+    checks = chain(
+        verdict.check_count(whole, "profiles"),
+        verdict.check_regions(regions.tree) if regions else [],
+    )
+    return {
+        "name": name,
+        "whole": whole,
+        "checks": verdict.of_marker(checks, name, markers),
+        "regions": regions,
+        "galleries": _galleries(slides, len(markers)),
+        "chart": series_chart(sections),
+        **_heatmaps(rows, list(slides.values())),
+    }
+
+
+def _heatmaps(rows: list[Row], slides: list[SlideContent]) -> dict[str, Any]:
+    heats = [_heat(slide.fraction) for slide in slides]
+    values = np.concatenate([heat[heat > 0] for heat in heats])
+    top = float(np.percentile(values, _TOP_PERCENTILE)) if values.size else 1.0
+    side = 768 if len(rows) == 1 else 512
+    shown = [
+        row
+        | {
+            "picture": _section(slide.view, side),
+            "heat": _on(slide.view, _COLOURS(heat / top, bytes=True), side),
+        }
+        for row, slide, heat in zip(rows, slides, heats, strict=True)
+    ]
+    return {"shown": shown, "top_percent": 100 * top}
 
 
 def _heat(fraction: np.ndarray) -> np.ndarray:
@@ -111,44 +160,19 @@ def _heat(fraction: np.ndarray) -> np.ndarray:
 
 
 def _section(view: SectionView, side: int) -> Picture:
-    """What was not measured is tinted blue."""
-    tinted = (0.6 * view.rgb + 0.4 * np.array([86, 180, 233])).astype(np.uint8)
-    return _on(view, np.where(view.measured[..., None], view.rgb, tinted), side)
+    return _on(view, tinted(view.rgb, view.measured), side)
 
 
-def _on(view: SectionView, rgb: np.ndarray, side: int) -> Picture:
-    height_um, width_um = np.multiply(view.tissue.shape, view.pixel_um).tolist()
-    return Picture(_uri(rgb, side), view.pixel_um, width_um, height_um, (0, 255))
+def _on(view: SectionView, colours: np.ndarray, side: int) -> Picture:
+    return Picture.of(colours, np.multiply(view.tissue.shape, view.pixel_um), most=side)
 
 
-def _crops(contents: Mapping[str, SlideContent]) -> list[Crop]:
-    tables = [content.read_profiles().assign(section=name) for name, content in contents.items()]
-    profiles = pd.concat(tables, ignore_index=True)
-    # Specks outnumber all else, so each profile stands for its area when some are drawn.
-    profiles = profiles.sort_values("area_um2", kind="stable")
-    ends = profiles["area_um2"].cumsum().to_numpy()
-    drawn = np.unique(np.searchsorted(ends, np.linspace(0, ends[-1], 400))) if len(ends) else []
-    crops = []
-    for row in choose_examples(profiles.iloc[drawn], "area_um2").to_dict("records"):
-        content = contents[row["section"]]
-        rgb, labels = content.read_crop(_box_around(row, content.grid))
-        pixel_um, own = content.grid.voxel_um[1:], labels == row["label"]
-        height_um, width_um = np.multiply(labels.shape, pixel_um).tolist()
-        picture = Picture(_uri(rgb, max(rgb.shape)), pixel_um, width_um, height_um, (0, 255))
-        crops.append(Crop(picture, outline(own), outline((labels > 0) & ~own), row))
-    return crops
+def _galleries(slides: Mapping[str, SlideContent], markers: int) -> Galleries:
+    def crop(row: Row) -> Crop:
+        slide = slides[row["section"]]
+        rgb, labels = slide.read_crop(box_around(row, slide.grid))
+        return outlined(row, rgb, labels, row["label"], slide.grid)
 
-
-def _box_around(row: dict[str, Any], grid: Grid) -> Box:
-    centre = np.rint(grid.to_index(np.array([0, row["y_um"], row["x_um"]]))).astype(int)
-    side = int(np.clip(2 * row["length_um"] / grid.voxel_um[1], *_CROP_SIDE_PIXELS))
-    shape = np.minimum(side, grid.shape)
-    start = np.clip(centre - shape // 2, 0, grid.shape - shape)
-    return Box(triple(start.tolist()), triple((start + shape).tolist()))
-
-
-def _uri(rgb: np.ndarray, side: int) -> str:
-    image, jpeg = Image.fromarray(np.ascontiguousarray(rgb)), io.BytesIO()
-    image.thumbnail((side, side), Image.Resampling.BOX)
-    image.save(jpeg, "JPEG", quality=88, subsampling=0)
-    return "data:image/jpeg;base64," + base64.b64encode(jpeg.getvalue()).decode()
+    names = np.array(list(slides))[spread(len(slides), _SECTIONS_CROPPED)].tolist()
+    tables = [slides[name].read_profiles().assign(section=name) for name in names]
+    return galleries(pd.concat(tables, ignore_index=True), crop, markers)

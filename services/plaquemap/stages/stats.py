@@ -1,6 +1,5 @@
 """Stats: the tables, maps and report of one sample."""
 
-from importlib.metadata import version
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -10,16 +9,19 @@ from plaquemap.core.atlas import Atlas
 from plaquemap.core.findings import Findings
 from plaquemap.core.geometry import Box, Volume
 from plaquemap.core.messages import Job, Task
+from plaquemap.core.quantities import Quantities
 from plaquemap.formats import layout
 from plaquemap.formats.assembly import read_assembled
-from plaquemap.formats.images.units import spell_um
+from plaquemap.formats.model_folder import load_model
 from plaquemap.formats.pyramid import Pyramid
+from plaquemap.formats.result_tables import read_table
 from plaquemap.formats.results import write_csv, write_quantities
 from plaquemap.formats.surveys import read_overview, read_tissue
 from plaquemap.measurement.cut_faces import cut_face_table
 from plaquemap.measurement.objects import imaged_tissue, measure_objects
 from plaquemap.measurement.quantify import quantify
-from plaquemap.report.page import render_report
+from plaquemap.report.seams import Assembly
+from plaquemap.report.volume_page import Registered, VolumeContent, render_volume_report
 from plaquemap.store.base import Store
 
 if TYPE_CHECKING:
@@ -41,45 +43,61 @@ def quantify_sample(task: Task, store: Store) -> str:
     unmasked = None
     if job.corrections.exclude_mask:
         unmasked, (findings, tissue) = tissue, _masked(job, findings, mask)
-    atlas = carried = overlay = None
+    atlas = carried = registered = None
     if job.settings.atlas:
         # Slow to import, and not needed without an atlas.
         from plaquemap.formats.atlases import load_atlas
-        from plaquemap.formats.registration_folder import OVERLAY, read_carried_atlas
+        from plaquemap.formats.registration_folder import read_carried_atlas, read_verdict
 
         atlas = load_atlas(job.settings.atlas, job.atlas_fingerprint)
         carried = read_carried_atlas(store, layout.REGISTRATION)
         if job.corrections.annotation:
             carried = _edited(job, store, carried, atlas)
-        overlay = store.read(f"{layout.REGISTRATION}/{OVERLAY}")
+        registered = Registered(atlas.name, *read_verdict(store, layout.REGISTRATION))
     quantities = quantify(findings, tissue, atlas, carried, job.settings.exclude_regions, unmasked)
     write_quantities(store, quantities)
     if job.sample.is_cut:
         _write_cut_faces(task, store, quantities.objects)
+    mask = mask & (tissue.data > 0)
     del findings, tissue, unmasked, share, atlas, carried
+    _write_report(task, store, quantities, mask, registered)
+    return "\n".join(
+        f"{row['marker']}: {row['count']:,} objects, load {row['load_percent']:.3g}%"
+        for row in quantities.summary.to_dict("records")
+    )
 
+
+def _write_report(
+    task: Task,
+    store: Store,
+    quantities: Quantities,
+    mask: np.ndarray,
+    registered: Registered | None,
+) -> None:
+    job, markers = task.job, quantities.markers
     images = {m: Pyramid(store, layout.IMAGE, layout.channel_of(m, markers)) for m in markers}
     labels = {m: Pyramid(store, layout.labels_prefix(m, markers)) for m in markers}
 
     def read_crop(marker: str, box: Box) -> tuple[np.ndarray, np.ndarray]:
         return images[marker].read(box), labels[marker].read(box)
 
-    overview = read_overview(store, task.inputs["image"])
-    page = render_report(
-        title=job.sample.markers[markers[0]].path.name,
-        quantities=quantities,
-        facts=_facts(job, mask),
-        notes=job.notes,
-        overview=Volume(overview, job.overview, job.sample.orientation),
-        overlay_png=overlay,
-        read_crop=read_crop,
-        grid=job.grid,
+    overview = Volume(
+        read_overview(store, task.inputs["image"]), job.overview, job.sample.orientation
     )
-    store.write(layout.REPORT, page.encode())
-    return "\n".join(
-        f"{row['marker']}: {row['count']:,} objects, load {row['load_percent']:.3g}%"
-        for row in quantities.summary.to_dict("records")
-    )
+    content = VolumeContent(overview, mask, read_crop, registered, _assembly(task, store))
+    card = load_model(job.settings.model, job.model_sha256).card
+    store.write(layout.REPORT, render_volume_report(job, card, quantities, content).encode())
+
+
+def _assembly(task: Task, store: Store) -> Assembly | None:
+    sample, tables = task.job.sample, []
+    if not sample.acquisition:
+        return None
+    thick = [layout.THICK_SECTIONS] * sample.acquisition.thick + [layout.CUT_FACES] * sample.is_cut
+    for key in (layout.POSITIONS, layout.SEAMS, *thick):
+        with store.reading(key) as path:
+            tables.append(read_table(path))
+    return Assembly(*tables)
 
 
 def _masked(
@@ -111,17 +129,3 @@ def _write_cut_faces(task: Task, store: Store, objects: pd.DataFrame) -> None:
     cuts_um = read_assembled(store, task.inputs[layout.ASSEMBLY]).cuts_um
     with store.writing(layout.CUT_FACES) as path:
         write_csv(path, cut_face_table(objects, np.array(cuts_um)))
-
-
-def _facts(job: Job, tissue: np.ndarray) -> dict[str, str]:
-    raw = job.sample.grid
-    return {
-        "Image": " × ".join(f"{n:,}" for n in raw.shape) + " voxels (z, y, x)",
-        "Voxel size": spell_um(raw.voxel_um),
-        "Detected at": spell_um(job.grid.voxel_um),
-        "Tissue": f"{tissue.mean():.0%} of the image",
-        "Orientation": job.sample.orientation or "not given",
-        "Atlas": job.settings.atlas or "none",
-        "Model": f"{job.settings.model} ({job.model_sha256[:12]})",
-        "plaquemap": version("plaquemap"),
-    }

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from importlib.metadata import version
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,8 @@ from plaquemap.core.geometry import Box, Volume
 from plaquemap.core.messages import SeriesJob, SeriesTask
 from plaquemap.core.series import Slide
 from plaquemap.formats import layout as run_layout
+from plaquemap.formats.model_folder import load_stain_model
+from plaquemap.formats.result_tables import read_every
 from plaquemap.formats.results import write_map, write_objects, write_table
 from plaquemap.formats.slides import layout, surveys
 from plaquemap.formats.slides.pyramid import PlanePyramid
@@ -22,7 +23,7 @@ from plaquemap.measurement.batches import compare_batches, normalised
 from plaquemap.measurement.profiles import Areas, measure_profiles
 from plaquemap.measurement.region_tree import resolve_regions
 from plaquemap.measurement.series import MarkerTally, rank_sections
-from plaquemap.report.series_page import SlideContent, render_series_report
+from plaquemap.report.series_page import SeriesContent, SlideContent, render_series_report
 from plaquemap.segmentation.section_tissue import sum_squares
 from plaquemap.store.base import Store
 
@@ -72,15 +73,14 @@ def report_series(task: SeriesTask, store: Store) -> str:
     parts = [part for folder in folders if (part := surveys.read_report_part(store, folder))]
     notes = [note for part in parts for note in part.notes]
     slides = {slide.name: slide for slide in job.series.slides}
-    page = render_series_report(
-        title=_title(job),
-        tables=tables,
-        parts=parts,
-        notes=[*job.notes, *notes],
-        facts=_facts(job),
-        content_of=lambda name: _content(task, store, slides[name]),
+    content = SeriesContent(
+        lambda name: _content(task, store, slides[name]),
+        parts,
+        _target(task, store),
+        lambda steps: read_every(store, steps),
     )
-    store.write(run_layout.REPORT, page.encode())
+    cards = {name: load_stain_model(m.source, m.sha256).card for name, m in job.models.items()}
+    store.write(run_layout.REPORT, render_series_report(job, cards, tables, content).encode())
     totals = [
         f"{row['marker']}: {row['count']:,} profiles, load {row['load_percent']:.3g}%"
         if row["tissue_area_mm2"]
@@ -191,25 +191,3 @@ def _content(task: SeriesTask, store: Store, slide: Slide) -> SlideContent:
         read_crop=read_crop,
         grid=job.levels(slide).stored,
     )
-
-
-def _title(job: SeriesJob) -> str:
-    first = job.series.slides[0].path
-    return (
-        first.name if job.one_slide else f"{first.parent.name}: {len(job.series.slides)} sections"
-    )
-
-
-def _facts(job: SeriesJob) -> dict[str, str]:
-    sizes = sorted({slide.grid.voxel_um[2] for slide in job.series.slides})
-    return {
-        "Pixel size": f"{sizes[0]:g}" + f" to {sizes[-1]:g}" * (len(sizes) > 1) + " µm",
-        "Detected at": f"{job.pixel_um:g} µm",
-        "Lost sections": ", ".join(map(str, job.series.lost)) or "none",
-        "Orientation": job.series.orientation or "not given",
-        "Atlas": job.settings.atlas or "none",
-        "Model": ", ".join(
-            dict.fromkeys(f"{m.source} ({m.sha256[:12]})" for m in job.models.values())
-        ),
-        "plaquemap": version("plaquemap"),
-    }
