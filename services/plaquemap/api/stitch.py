@@ -80,7 +80,9 @@ def stitch(
     """
     out, place = Path(out).expanduser(), parse_place(tiles)
     place = place.expanduser().resolve() if isinstance(place, Path) else place
-    sizes = None if voxel_size is None else [*voxel_size[:1] * (len(voxel_size) == 2), *voxel_size]
+    sizes = voxel_size
+    if voxel_size is not None and len(voxel_size) == 2:
+        sizes = [voxel_size[0], *voxel_size]
     given = {"voxel_size": sizes, "overlap": overlap, "destripe": destripe, "workers": workers}
     settings = parse_settings({"image": place, "sheet_angle": sheet_angle} | given)
     if is_vsr(place):

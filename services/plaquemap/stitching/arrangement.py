@@ -38,7 +38,8 @@ def is_confirmed(channels: Channels, stage: np.ndarray) -> bool:
     axes = np.abs(offsets / channels[0][0].shape).argmax(axis=1)
     for axis in np.unique(axes):
         tried = np.flatnonzero(axes == axis)[:_MOST_CONFIRMING_TRIES]
-        clear = (k for k in tried if is_clear(measure_channels(channels, *pairs[k], offsets[k])))
+        seams = zip(pairs[tried].tolist(), offsets[tried], strict=True)
+        clear = filter(is_clear, (measure_channels(channels, i, j, by) for (i, j), by in seams))
         needed = min(_CONFIRMING_SEAMS, (len(tried) + 1) // 2)
         if len(list(itertools.islice(clear, needed))) < needed:
             return False

@@ -118,7 +118,7 @@ def _describe(
     offset = np.array([shift[index] for shift, index in zip(shifts, peak, strict=True)], float)
     sigma = np.full(3, 0.5)
     for axis in np.flatnonzero(np.array(correlation.shape) > 2):
-        line = correlation[(*peak[:axis], slice(None), *peak[axis + 1 :])]
+        line = np.moveaxis(correlation, axis, -1)[peak[:axis] + peak[axis + 1 :]]
         before, top, after = line[peak[axis] - 1 : peak[axis] + 2]
         bend = max(2 * top - before - after, 1e-6)
         offset[axis] += np.clip((after - before) / (2 * bend), -0.5, 0.5)

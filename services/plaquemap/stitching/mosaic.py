@@ -69,7 +69,8 @@ class Mosaic:
     def _parts(self, box: Box) -> list[tuple[ImageSource, Box, Box]]:
         """Each tile that meets the box, with the shared voxels as the tile's and as the box's."""
         parts = []
-        for index in np.flatnonzero(((self._starts < box.stop) & (self._stops > box.start)).all(1)):
+        meeting = ((self._starts < box.stop) & (self._stops > box.start)).all(axis=1)
+        for index in np.flatnonzero(meeting).tolist():
             whole = Box(triple(self._starts[index].tolist()), triple(self._stops[index].tolist()))
             shared = whole.clipped(box)
             parts.append((self._tiles[index], shared.relative_to(whole), shared.relative_to(box)))

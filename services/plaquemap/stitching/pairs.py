@@ -185,8 +185,8 @@ def _refine(
         start = np.clip(centre - size / 2, in_a.start, in_a.stop - size).astype(int)
         fine_a, imaged_a = _window(a, start, size, fraction / 2)
         fine_b, imaged_b = _window(b, start - whole, size, -fraction / 2)
-        textures = (texture(fine, imaged_a & imaged_b) for fine in (fine_a, fine_b))
-        found = best_matches(*textures, np.zeros(3), reach, 1)
+        both = imaged_a & imaged_b
+        found = best_matches(texture(fine_a, both), texture(fine_b, both), np.zeros(3), reach, 1)
         if not found:
             break
         offset = offset + found[0].offset

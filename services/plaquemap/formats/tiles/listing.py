@@ -16,6 +16,8 @@ from plaquemap.store.inputs import InputPath
 
 MAX_TILES = 20_000
 
+Unit = Literal["voxels", "stage voxels", "stage µm", "cells", "turns"]
+
 
 @dataclass(frozen=True)
 class Entry:
@@ -31,7 +33,7 @@ class Listing:
     path: InputPath
     layout: str
     entries: Sequence[Entry]
-    unit: Literal["voxels", "stage voxels", "stage µm", "cells", "turns"]
+    unit: Unit
     """Of the positions. Only voxels are known to follow the camera's axes.
 
     Cells count rows and columns, and turns give the order of imaging as the last coordinate.
@@ -69,7 +71,7 @@ def refuse_holes(folder: InputPath, cells: np.ndarray, names: Sequence[str]) -> 
     for numbers, line in zip(cells.T, lines, strict=True):
         steps = np.diff(line)
         for gap in np.flatnonzero(steps > 1.5 * steps.min(initial=np.inf)):
-            before, after = (names[np.argmax(numbers == line[k])] for k in (gap, gap + 1))
+            before, after = (names[numbers.tolist().index(line[k])] for k in (gap, gap + 1))
             raise InputError(
                 f"{folder} lacks a whole row or column of tiles, between {before} and {after}. "
                 "Restore the missing tiles."

@@ -12,7 +12,7 @@ from plaquemap.core.errors import InputError
 from plaquemap.core.geometry import triple
 from plaquemap.formats.images import FILE_SUFFIXES, is_zarr
 from plaquemap.formats.images.plane_names import name_some
-from plaquemap.formats.tiles.listing import Entry, Listing, refuse_holes
+from plaquemap.formats.tiles.listing import Entry, Listing, Unit, refuse_holes
 from plaquemap.formats.tiles.pictures import PICTURE_SUFFIXES
 from plaquemap.store.inputs import InputPath, is_litter
 
@@ -135,7 +135,7 @@ def _listing(folder: InputPath, groups: dict[str, dict[tuple[float, ...], InputP
         )
         for tile, row in zip(tiles, numbers.tolist(), strict=True)
     ]
-    unit = "cells" if numbers.shape[1] > 1 else "turns"
+    unit: Unit = "cells" if numbers.shape[1] > 1 else "turns"
     return Listing(folder, "file names", entries, unit, tuple(groups))
 
 
@@ -169,7 +169,7 @@ def _refuse_gaps(folder: InputPath, numbers: np.ndarray, names: Sequence[str]) -
     usual = Counter(np.sort(steps).round(3)).most_common(1)[0][0] if len(steps) else 1
     gaps = [
         f"{renumbered(names[k], numbers[k], numbers[k] + usual)} (before {names[k + 1]})"
-        for k in np.flatnonzero(steps > 1.5 * usual)
+        for k in np.flatnonzero(steps > 1.5 * usual).tolist()
     ]
     if gaps:
         raise InputError(f"{folder} lacks tiles: {name_some(gaps)}. Restore the missing files.")

@@ -13,7 +13,7 @@ from plaquemap.formats.images.plane_names import is_tiff
 from plaquemap.formats.images.reader import naming_damage
 from plaquemap.formats.images.tiff_pages import TiffPages
 from plaquemap.formats.images.units import UM_PER_UNIT, stated_voxel_um
-from plaquemap.formats.tiles.listing import Entry, Listing
+from plaquemap.formats.tiles.listing import Entry, Listing, Unit
 from plaquemap.store.inputs import InputPath
 
 
@@ -26,7 +26,7 @@ def read_mosaic(path: InputPath) -> Listing:
         Entry(f"{path.name}#{part}", (path,), start, part)
         for part, start in enumerate(source.starts_px)
     ]
-    unit = "voxels" if source.follows_image_axes else "stage voxels"
+    unit: Unit = "voxels" if source.follows_image_axes else "stage voxels"
     return Listing(path, f"the {source.format} file", entries, unit)
 
 

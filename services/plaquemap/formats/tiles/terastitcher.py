@@ -22,9 +22,9 @@ _STEP_UM = 0.1
 
 def find_project(folder: InputPath) -> InputPath | None:
     """The projects of TeraStitcher's steps describe the same tiles, and the last knows most."""
-    projects = sorted(filter(is_project, folder.iterdir()), key=lambda path: path.name)
-    by_step = [p for step in ("merging", "import") for p in projects if step in p.name.lower()]
-    return next(iter(by_step or projects), None)
+    names = sorted(path.name for path in folder.iterdir() if is_project(path))
+    by_step = [name for step in ("merging", "import") for name in names if step in name.lower()]
+    return folder / (by_step or names)[0] if names else None
 
 
 def is_project(path: InputPath) -> bool:
