@@ -42,6 +42,8 @@ def real_images(data):
     """Each with the grid into which it is cut."""
     for name in "stp_cells/signal", "stp_cells/background", "mouse_brain_stp/brain":
         yield name, [tifffile.imread(data / f"{name}.tif")], (3, 3)
+    cells = tifffile.imread(data / "stp_cells/signal.tif")[:22]
+    yield "camera-sized", [np.pad(cells, [(0, 0), (0, 1544), (0, 3128)], "symmetric")], (1, 2)
     for name in "lightsheet_microglia", "lightsheet_cfos":
         files = sorted((data / name / "images").glob("*.tif"))[1::4]
         yield name, [tifffile.imread(file) for file in files], (2, 2)
@@ -55,7 +57,7 @@ def cut_images(work, data, seed):
     for name, images, grid in real_images(data):
         found, weak = [], 0
         for trial in range(3):
-            overlap = 0.15 if grid > (2, 2) else 0.25
+            overlap = 0.25 if grid == (2, 2) else 0.15
             tiles = cut_tiles(images[trial % len(images)], grid, overlap, seed=seed + trial)
             write_tiles(tiles, work / "tiles", "numbered")
             result = plaquemap.stitch(work / "tiles", work / "out", overlap=overlap)
@@ -149,7 +151,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--peers", help="a Python that has ashlar and multiview-stitcher")
     parser.add_argument("--data", type=Path, default=DATA)
-    parser.add_argument("--seed", type=int, default=100)
+    parser.add_argument("--seed", type=int, default=200)
     parser.add_argument("--parts", nargs="+", default=["accuracy", "shading", "2d", "3d"])
     options = parser.parse_args()
     data, seed, peers = options.data, options.seed, options.peers

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import tifffile
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -38,6 +39,15 @@ def test_a_deep_stack_is_matched_where_it_has_tissue():
     volume[160:] = tissue((40, 48, 90))
     tiles = cut_tiles(volume, (1, 2), overlap=0.3)
     assert distances(align(sources(tiles), tiles.stage).positions, tiles.truth).max() < 0.2
+
+
+def test_binning_a_camera_sized_overlap_keeps_its_small_cells(data):
+    cells = tifffile.imread(data / "stp_cells/signal.tif")
+    strip = np.pad(cells, [(0, 0), (0, 1541), (0, 1600)], "symmetric")[:, :, 1600:]
+    a, b = np.zeros((2, 30, 2048, 2048), np.uint16)
+    a[..., 1600:], b[..., :427] = strip[:, :2048, :448], strip[:, 3:, 240:]
+    matches = measure_pair(ArraySource(a), ArraySource(b), np.array([0, 0, 1843.0]))
+    assert matches[0, OFFSET] == pytest.approx((0, 3, 1840), abs=0.2)
 
 
 @pytest.mark.parametrize("pattern", [0, 60])

@@ -16,8 +16,10 @@ _CLEAR_SCORE, _CLEAR_LEAD = 7.0, 1.35
 _REACH_SHARE, _LEAST_REACH_PX, _MOST_REACH_PLANES = 0.1, 12, 24
 _SLAB_PLANES = 64
 _SLAB_DEPTHS = 0.5, 0.25, 0.75, 0.05, 0.95
-_SEARCH_VOXELS = 2**15, 2**18
-_REFINING_VOXELS, _REFINING_ROUNDS, _SETTLED_PX = 2**15, 5, 0.05
+_SEARCH_VOXELS = (2**15, 256), (2**18, 32)
+"""To how many voxels an overlap is binned: at least so many, and at least one in so many."""
+_MOST_SEARCH_VOXELS, _SHORTEST_HALVED = 2**21, 48
+_REFINING_ROUNDS, _SETTLED_PX = 5, 0.05
 
 
 def neighbours(stage: np.ndarray, shapes: np.ndarray) -> np.ndarray:
@@ -56,11 +58,11 @@ def measure_pair(a: ImageSource, b: ImageSource, offset: np.ndarray) -> np.ndarr
     best = np.zeros((CANDIDATES, 7))
     for in_a, in_b in _slabs(*shared_boxes(a.shape, b.shape, offset, reach)):
         corner = np.subtract(in_a.start, in_b.start)
-        for matches in _searches(a.read(in_a), b.read(in_b), offset - corner, reach):
-            matches[:, OFFSET] += corner
-            if is_clear(matches):
-                return matches
-            best = max(best, matches, key=lambda found: found[0, SCORE])
+        matches = _search(a.read(in_a), b.read(in_b), offset - corner, reach)
+        matches[:, OFFSET] += corner
+        if is_clear(matches):
+            return matches
+        best = max(best, matches, key=lambda found: found[0, SCORE])
     return best
 
 
@@ -102,11 +104,12 @@ def _slabs(in_a: Box, in_b: Box) -> Iterator[tuple[Box, Box]]:
         )
 
 
-def _searches(
-    a: np.ndarray, b: np.ndarray, expected: np.ndarray, reach: np.ndarray
-) -> Iterator[np.ndarray]:
-    for voxels in _SEARCH_VOXELS:
-        bins = _halvings(np.minimum(a.shape, b.shape), voxels)
+def _search(a: np.ndarray, b: np.ndarray, expected: np.ndarray, reach: np.ndarray) -> np.ndarray:
+    """Finer bins are tried unless full resolution bears out what the coarse ones found."""
+    shape = np.minimum(a.shape, b.shape)
+    for least, share in _SEARCH_VOXELS:
+        voxels = min(max(least, shape.prod() // share), _MOST_SEARCH_VOXELS)
+        bins = _bins(shape, voxels)
         coarse_a, coarse_b = _binned_texture(a, bins), _binned_texture(b, bins)
         found = best_matches(
             coarse_a, coarse_b, expected / bins, np.ceil(reach / bins) + 1, CANDIDATES
@@ -116,20 +119,29 @@ def _searches(
             row[:] = *(match.offset * bins), *(match.sigma * bins), match.score
         if is_clear(matches):
             centre = (_richest(coarse_a, coarse_b, found[0].offset) + 0.5) * bins
-            fine = _refine(a, b, matches[0, OFFSET], bins // 2 + 2, centre)
-            if fine and fine.score >= 0.7 * _CLEAR_SCORE:
+            fine = _refine(a, b, matches[0, OFFSET], bins + 1, centre, voxels)
+            if fine and fine.score >= _CLEAR_SCORE:
                 matches[0, OFFSET], matches[0, SIGMA] = fine.offset, fine.sigma
-        yield matches
+                break
         if bins.max() == 1:
-            return
+            break
+    return matches
 
 
-def _halvings(shape: np.ndarray, voxels: int) -> np.ndarray:
-    """By how much to divide each axis, the longest first, to be left with so many voxels."""
-    factors = np.ones(3, int)
-    while np.prod(shape / factors) > voxels:
-        factors[np.argmax(shape / factors)] *= 2
-    return factors
+def _bins(shape: np.ndarray, voxels: int) -> np.ndarray:
+    """As near to cubes as thin axes allow, since long bins would wipe out small objects."""
+    bins = np.ones(3, int)
+    while np.prod(shape / bins) > voxels:
+        lengths = shape / bins
+        room = lengths >= min(lengths.max(), _SHORTEST_HALVED)
+        bins[np.argmax(room / bins + 1e-9 * lengths)] *= 2
+    return bins
+
+
+def _window_shape(shared: np.ndarray, voxels: int) -> np.ndarray:
+    while shared.prod() > voxels:
+        shared = np.where(np.arange(3) == shared.argmax(), shared // 2, shared)
+    return shared
 
 
 def _binned_texture(image: np.ndarray, bins: np.ndarray) -> np.ndarray:
@@ -170,7 +182,12 @@ def _richest(a: np.ndarray, b: np.ndarray, offset: np.ndarray) -> np.ndarray:
 
 
 def _refine(
-    a: np.ndarray, b: np.ndarray, offset: np.ndarray, reach: np.ndarray, centre: np.ndarray
+    a: np.ndarray,
+    b: np.ndarray,
+    offset: np.ndarray,
+    reach: np.ndarray,
+    centre: np.ndarray,
+    voxels: int,
 ) -> Match | None:
     """Match one window at full resolution, moving both images until they coincide in it.
 
@@ -181,7 +198,7 @@ def _refine(
         whole, fraction = np.rint(offset).astype(int), offset - np.rint(offset)
         in_a = shared_boxes(a.shape, b.shape, whole)[0]
         shared = np.array(in_a.shape)
-        size = np.maximum(shared // _halvings(shared, _REFINING_VOXELS), 4 * reach).clip(0, shared)
+        size = np.maximum(_window_shape(shared, voxels), 4 * reach).clip(0, shared)
         start = np.clip(centre - size / 2, in_a.start, in_a.stop - size).astype(int)
         fine_a, imaged_a = _window(a, start, size, fraction / 2)
         fine_b, imaged_b = _window(b, start - whole, size, -fraction / 2)
