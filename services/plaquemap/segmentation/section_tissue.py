@@ -13,7 +13,7 @@ _SPECK_DIFFERENCE, _MOST_SPECKS = 8.0, 0.01
 _SHADING_SAMPLES, _SHADING_ROUNDS, _RIM = 128, 4, 0.2
 _LEAST_TISSUE_GRAIN = 0.2
 _PALEST_HOLE = 0.65
-_BLACK, _WHITE_L = 12, 99.5
+_BLACK, _WHITE_L = 12, 98.5
 _DARKEST_GLASS_L, _MOST_GLASS_CHROMA, _MOST_GLASS_GRAIN = 65.0, 20.0, 0.8
 _DARKEST_CLEAR_L, _MOST_CLEAR_CHROMA, _NARROWEST_BLANK_UM = 85.0, 6.0, 4000.0
 _LEAST_GLASS_SHARE = 0.01
@@ -26,9 +26,11 @@ def find_section(rgb: np.ndarray, pixel_um: float, scanned: np.ndarray | bool = 
     # Deposits and nuclei must not decide, or the mask would follow the burden.
     smooth, sharp = _lab(cv2.medianBlur(rgb, _odd(_SPECK_UM / pixel_um))), _lab(rgb)
     tissue, glass = _apart_from_glass(smooth, sharp, scanned, pixel_um)
-    if glass is not None and glass[0] > _WHITE_L:  # It may be padding, with the glass inside.
-        inner, glass = _apart_from_glass(smooth, sharp, tissue, pixel_um)
-        return inner if glass is not None and _is_clear(glass) else tissue
+    white = smooth[..., 0] > _WHITE_L
+    if white.any() and (glass is None or glass[0] > _WHITE_L):  # It may be padding around glass.
+        inner, inner_glass = _apart_from_glass(smooth, sharp, tissue & ~white, pixel_um)
+        if inner_glass is not None and _is_clear(inner_glass):
+            return inner
     if glass is None and min(rgb.shape[:2]) * pixel_um > _NARROWEST_BLANK_UM and _is_blank(sharp):
         return np.zeros_like(tissue)
     return tissue
