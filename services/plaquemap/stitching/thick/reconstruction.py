@@ -20,7 +20,7 @@ _MARGIN = 0.04
 _GAIN_STEPS = 256
 _POOR_TRUST, _GAP_TRUST = 1e-3, 2e-4
 _GAP_SAY = 0.3
-_END_FACE_SHARE = 0.5
+_END_FACE_SHARE = 0.75
 _GREATEST_SWELLING = 2.5
 
 
@@ -135,11 +135,6 @@ def reconstruct(
     node_um = max(extent_um.max() / _MOST_NODES, surveys[0].cell_um.max())
     ends, warp_um = _ends(surveys, leading, poses, matches, trust, extent_um, node_um)
     bounds = _stacked(surveys, leading, numbers, thickness_um, ends) - voxel_um[0] / 2
-    steps = (np.arange(_GAIN_STEPS) + 0.5) / _GAIN_STEPS
-    gains = [
-        [_at_shares(gains, abs(face - steps)) for gains in survey.gains]
-        for survey, face in zip(surveys, leading, strict=True)
-    ]
     return Reconstruction(
         shape=np.ceil(np.divide([bounds[-1, 1], *extent_um], voxel_um)).astype(int),
         voxel_um=np.array(voxel_um, float),
@@ -148,7 +143,7 @@ def reconstruct(
         bounds_um=bounds,
         ends_um=ends,
         dark=np.array([survey.dark for survey in surveys]),
-        gains=np.array(gains, np.float32),
+        gains=_gains(surveys, leading),
         thickness_um=np.array([survey.thickness_um for survey in surveys]),
         flipped=flipped,
         turn_degrees=np.degrees(np.arctan2(poses[:, 1, 0], poses[:, 0, 0])),
@@ -156,6 +151,26 @@ def reconstruct(
         likeness=likeness,
         poor=poor,
     )
+
+
+def _is_tip(surveys: Sequence[Survey], leading: np.ndarray, k: int, outer: int) -> bool:
+    """Whether the first (0, 0) or the last (-1, 1) section ends in the brain's own surface."""
+    areas, face = np.count_nonzero(surveys[k].faces, axis=(1, 2)), leading[k] ^ outer
+    return len(surveys) > 1 and bool(areas[face] < _END_FACE_SHARE * areas[1 - face])
+
+
+def _gains(surveys: Sequence[Survey], leading: np.ndarray) -> np.ndarray:
+    """A tip takes its neighbour's, since its own would even out the fall towards the surface."""
+    measured = [survey.gains for survey in surveys]
+    for k, outer, neighbour in (0, 0, 1), (-1, 1, -2):
+        if _is_tip(surveys, leading, k, outer):
+            measured[k] = surveys[neighbour].gains
+    steps = (np.arange(_GAIN_STEPS) + 0.5) / _GAIN_STEPS
+    gains = [
+        [_at_shares(channel, abs(face - steps)) for channel in channels]
+        for channels, face in zip(measured, leading, strict=True)
+    ]
+    return np.array(gains, np.float32)
 
 
 def _at_shares(values: np.ndarray, shares: np.ndarray) -> np.ndarray:
@@ -223,9 +238,8 @@ def _stacked(
         )
     bounds = (np.subtract(numbers, numbers[0])[:, None] + [0, 1]) * float(thickness_um)
     for k, outer in ((0, 0), (-1, 1)) if len(surveys) > 1 else ():
-        areas = np.count_nonzero(surveys[k].faces, axis=(1, 2))
         face, depth = leading[k] ^ outer, measured[k]
-        if areas[face] < _END_FACE_SHARE * areas[1 - face]:
+        if _is_tip(surveys, leading, k, outer):
             depth = max(depth, usual) * 1.1
             ends_um[k, outer, 0] = ends_um[k, 1 - outer, 0] + (depth if face else -depth)
         bounds[k, outer] = bounds[k, 1 - outer] + (2 * outer - 1) * depth * thickness_um / usual

@@ -13,6 +13,7 @@ _STEEPEST_CUT = 0.35
 _SMOOTHING_CELLS = (8.0, 4.0, 2.5)
 _EVEN_THICKNESS = 0.06
 _FEWEST_CELLS = 9
+_OWN_PASSES = 3
 
 
 @dataclass(frozen=True)
@@ -97,7 +98,12 @@ def _continued(edges_um: np.ndarray, cut: np.ndarray, plane_um: float) -> np.nda
     middles = edges_um + np.stack([thickness, -thickness]) / 2
     weights = cut.sum(axis=0)
     middle = smooth_surface((middles * cut).sum(axis=0) / weights.clip(1), weights > 0, cells)
-    return np.stack([middle - thickness / 2, middle + thickness / 2])
+    depths = np.stack([middle - thickness / 2, middle + thickness / 2])
+    # At the brain's tip, part of its own surface passes for a cut, and must not bend the true one.
+    for depth, edge, known in zip(depths, edges_um, cut, strict=True):
+        for _ in range(_OWN_PASSES):
+            depth += _spread_out(edge - depth, known, cells)
+    return depths
 
 
 def smooth_surface(values: np.ndarray, known: np.ndarray, cells: float) -> np.ndarray:

@@ -17,7 +17,8 @@ from plaquemap.stitching.thick.surfaces import Surfaces, find_surfaces
 _FINEST_CELL_UM = 24.0
 _MOST_CELLS = 256
 _MOST_FACE_PIXELS = 1024
-_FACE_DEPTH_VOXELS = 0.5
+_FACE_DEPTH_VOXELS, _FACE_DEPTH_UM = 0.5, 5.0
+"""Any nearer to a cut, its blur draws the planes across the face as stripes."""
 _FEWEST_COLUMNS = 25
 _TRIMMED = 0.1
 _GAINS = (0.2, 5.0)
@@ -132,7 +133,8 @@ def _faces(
     source: ImageSource, grid: Grid, pixels: Grid, cells: Grid, surfaces: Surfaces, dark: float
 ) -> np.ndarray:
     read = partial(read_resampled, source, grid, pixels)
-    ends, inward = level_ends(surfaces.depths_um, cells), _FACE_DEPTH_VOXELS
+    ends = level_ends(surfaces.depths_um, cells)
+    inward = max(_FACE_DEPTH_VOXELS, _FACE_DEPTH_UM / grid.voxel_um[0])
     inward = min(0.5, inward / _planes_across(surfaces, cells))
     faces = np.zeros((2, *pixels.shape[1:]), np.uint8)
     for face, cut, share in zip(faces, surfaces.cut, (inward, 1 - inward), strict=True):
