@@ -9,7 +9,7 @@ from plaquemap.registration.slices import Picture, SliceFit, register_slices
 _SIZE = 64
 _USUAL_SHARE, _RECENT = 0.9, 5
 # Pieces of a brain are round, so a turn must earn its place against lying like the neighbour.
-_TURN_LEAD = 1.1
+TURN_LEAD = 1.1
 _FAIR_OVERLAP, _MOST_SKIPPED = 0.75, 2
 
 
@@ -47,4 +47,4 @@ def _fit(section: Picture, guide: Picture, enough: float) -> SliceFit:
     if alike.score >= enough:
         return alike
     turned = register_slices(section, guide, model="rigid", mirrored=False, size=_SIZE)
-    return turned if turned.score > _TURN_LEAD * alike.score else alike
+    return turned if turned.score > TURN_LEAD * alike.score else alike

@@ -1,7 +1,7 @@
 """A series onto an atlas."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -9,13 +9,14 @@ from plaquemap.core.atlas import LEFT, RIGHT, Atlas
 from plaquemap.core.placement import Placement
 from plaquemap.registration.series.chain import area_um2, chain_poses
 from plaquemap.registration.series.planes import AtlasPlanes, Cutting
-from plaquemap.registration.series.refining import fit_to_plane, refine_cutting
-from plaquemap.registration.series.search import DepthSearch, Guess, Probe
-from plaquemap.registration.series.smoothing import reconcile
+from plaquemap.registration.series.refining import fit_to_planes, refine_cutting
+from plaquemap.registration.series.search import Chained, DepthSearch, Guess
+from plaquemap.registration.series.smoothing import headings, reconcile
 from plaquemap.registration.slices import Picture, Warp
 
 _SIZE, _FIT_SIZE = 128, 96
 _PROBES = 16
+_ALIKE_TURNS = 0.7
 _WHOLE_LEAD = 1.05
 _SIDES = {"both": None, "left": LEFT, "right": RIGHT}
 
@@ -45,7 +46,7 @@ class SeriesFit:
     """The brain's length over the atlas's: along the series, and within the sections."""
     tilt_degrees: tuple[float, float]
     turn_degrees: float
-    """By how much the sections typically lie turned from the stated orientation."""
+    """By how much the sections lie turned from the stated orientation, if they lie alike."""
     reversed_lead: float
     """How well the series fits back to front, over how well it fits as stated."""
 
@@ -56,22 +57,18 @@ def fit_series(
     """`sections` are by rising position, and may be of several stains and at any rotation."""
     pictures = [_face_up(section).prepared(_SIZE) for section in sections]
     positions = np.array([section.position_um for section in sections])
-    poses = chain_poses(pictures)
+    chained = list(map(Chained, pictures, positions, chain_poses(pictures)))
     chosen = np.unique(((np.arange(_PROBES) + 0.5) / _PROBES * len(sections)).astype(int))
-    probes = [Probe(pictures[k], positions[k], poses[k]) for k in chosen]
+    probes = [chained[index] for index in chosen]
     side, planes, (forward, backward) = _find_side(probes, atlas, orientation, hemisphere)
-    guess = replace(forward, cutting=refine_cutting(probes, planes, forward))
-    fits = [
-        fit_to_plane(
-            picture, pose, planes.picture(guess.cutting, at), guess, "diffeomorphic", _FIT_SIZE
-        )
-        for picture, pose, at in zip(pictures, poses, positions, strict=True)
-    ]
-    warps = reconcile(pictures, poses, fits, positions, planes)
+    guess = refine_cutting(probes, planes, forward)
+    targets = [planes.picture(guess.cutting, position) for position in positions]
+    fits = fit_to_planes(chained, targets, guess, "diffeomorphic", _FIT_SIZE)
+    warps = reconcile(chained, fits, planes)
     agreement = np.array([fit.agreement for fit in fits])
     linear = np.array([warp.affine[:2, :2] for warp in warps])
     areas = np.array([area_um2(picture) for picture in pictures])
-    turns = areas @ (linear[:, 0, 0] + linear[:, 1, 1] + 1j * (linear[:, 1, 0] - linear[:, 0, 1]))
+    turns = areas @ headings(linear)
     down, across = np.degrees(np.arctan(guess.cutting.tilt))
     return SeriesFit(
         placements=[
@@ -83,7 +80,7 @@ def fit_series(
         hemisphere=side,
         scale=(1 / guess.cutting.depth_um[1], np.median(np.abs(np.linalg.det(linear))) ** -0.5),
         tilt_degrees=(down, across),
-        turn_degrees=float(np.degrees(np.angle(turns))),
+        turn_degrees=np.degrees(np.angle(turns)) * (abs(turns) > _ALIKE_TURNS * areas.sum()),
         reversed_lead=backward.score / max(forward.score, 1e-6),
     )
 
@@ -99,7 +96,7 @@ def _face_up(section: Section) -> Picture:
 
 
 def _find_side(
-    probes: Sequence[Probe], atlas: Atlas, orientation: str, given: str | None
+    probes: Sequence[Chained], atlas: Atlas, orientation: str, given: str | None
 ) -> tuple[str, AtlasPlanes, list[Guess]]:
     sides = [given] if given else list(_SIDES)
     halves = [AtlasPlanes(atlas, orientation, _SIDES[side]) for side in sides]

@@ -1,80 +1,117 @@
 """From a rough cutting to the depths and the tilt at which the sections fit the atlas best."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
-from scipy import optimize
 
 from plaquemap.registration.greedy.likeness import agreement, overlap, pyramid
-from plaquemap.registration.series.chain import centred
+from plaquemap.registration.series.chain import TURN_LEAD, centred
 from plaquemap.registration.series.planes import AtlasPlanes, Cutting
-from plaquemap.registration.series.search import Guess, Probe
+from plaquemap.registration.series.search import Chained, Guess
 from plaquemap.registration.slices import Picture, SliceFit, Warp, register_slices
 from plaquemap.registration.slices.fit import Model
 
 _PROBE_SIZE, _STIFFNESS = 56, 1.6
-_ROUNDS, _EVALUATIONS = 4, 55
-_STEP = 0.04
-"""As a share of the brain's size."""
-_BEND_COST = 0.004
+# For each round, as a share of the brain's size: 480 µm down to 160 µm in a mouse.
+_NUDGES = (0.06, 0.05, 0.04, 0.04, 0.03, 0.03, 0.02, 0.02)
+_LEAST_CURVATURE, _BOLDNESS = 0.01, 1.5
+_PRIOR = np.diag([0.03, 1, 3, 3, 0.3, 0.3])
+"""What it costs to leave the first guess: in the four terms of depth, and the two of tilt."""
 _GREATEST_REFIT = 1.35
+# As shares of the median score.
+_DOUBTFUL, _CREDIBLE = 0.85, 0.7
 
-_Fitted = tuple[float, np.ndarray, np.ndarray]
-"""A probe's position, its texture and outline, and where its pixels lie in its plane."""
 
-
-def refine_cutting(probes: Sequence[Probe], planes: AtlasPlanes, guess: Guess) -> Cutting:
-    """In turns, fit each probe within its plane, and adjust the planes' depths and tilt.
+def refine_cutting(probes: Sequence[Chained], planes: AtlasPlanes, guess: Guess) -> Guess:
+    """In turns, fit each probe within its plane, and take a Newton step in depths and tilt.
 
     Depth is a cubic in the position, as the bulbs and the cerebellum shrink by their own amounts.
     """
-    first, step_um = guess.cutting, _STEP * planes.size_um
-    reach_um = max(np.ptp([probe.position_um for probe in probes]) / 2, planes.size_um / 2)
+    first, size = guess.cutting, planes.size_um
+    probes = [replace(probe, picture=probe.picture.prepared(_PROBE_SIZE)) for probe in probes]
+    offsets = np.array([probe.position_um for probe in probes]) - first.middle_um
+    reach_um = max(np.abs(offsets).max(), size / 2)
+    bases = np.zeros((len(probes), 3, 6))
+    bases[:, 0, :4], bases[:, 1:, 4:] = np.vander(offsets / reach_um, 4, increasing=True), np.eye(2)
+    shares = np.zeros(6)
+    for nudge in _NUDGES:
+        cutting = guess.cutting
+        pictures = [_nearest_plane(planes, cutting, probe.position_um) for probe in probes]
+        fits = fit_to_planes(probes, pictures, guess, "affine", _PROBE_SIZE)
+        slope, curvature = -_PRIOR @ shares, _PRIOR.copy()
+        for probe, fit, basis in zip(probes, fits, bases, strict=True):
+            rise, bend = _differences(probe, fit.warp, planes, cutting, nudge)
+            slope += basis.T @ rise / nudge
+            curvature += basis.T * np.maximum(bend, _LEAST_CURVATURE) @ basis / nudge**2
+        shares += (_BOLDNESS * np.linalg.solve(curvature, slope)).clip(-nudge, nudge)
+        depth = np.r_[first.depth_um, 0, 0] + shares[:4] * size / reach_um ** np.arange(4)
+        tilt = 2 * shares[4], 2 * shares[5]
+        guess = replace(guess, cutting=Cutting(first.middle_um, tuple(depth), tilt))
+    return guess
 
-    def cutting(steps: np.ndarray) -> Cutting:
-        depth = np.r_[first.depth_um, 0, 0] + steps[:4] * step_um / reach_um ** np.arange(4)
-        return Cutting(first.middle_um, tuple(depth), (2 * _STEP * steps[4], 2 * _STEP * steps[5]))
 
-    def cost(steps: np.ndarray, fitted: list[_Fitted]) -> float:
-        total = 0.0
-        for position_um, ours, points_um in fitted:
-            image, share = planes.seen_at(cutting(steps), position_um, points_um)
-            [theirs] = pyramid(image, share, np.zeros_like(share), 1)
-            total += agreement(ours, theirs) * overlap(ours, theirs)
-        return -total * (1 - _BEND_COST * steps[2:4] @ steps[2:4])
-
-    steps = np.zeros(6)
-    for _ in range(_ROUNDS):
-        fitted = list(_fit_probes(probes, planes, cutting(steps), guess))
-        options = {"initial_simplex": steps + np.eye(7, 6, -1), "maxfev": _EVALUATIONS}
-        steps = optimize.minimize(cost, steps, (fitted,), "Nelder-Mead", options=options).x
-    return cutting(steps)
+def _nearest_plane(planes: AtlasPlanes, cutting: Cutting, position_um: float) -> Picture | None:
+    """A probe that lies past the atlas's tip is laid on the tip, so that it can be drawn in."""
+    inward = np.linspace(position_um, cutting.middle_um, 20)
+    return next(filter(None, (planes.picture(cutting, at) for at in inward)), None)
 
 
-def fit_to_plane(
-    section: Picture, pose: np.ndarray, plane: Picture | None, guess: Guess, model: Model, size: int
-) -> SliceFit:
-    """Left at the series' scale and scored 0 if it would have to be stretched over the plane."""
-    start = centred(guess.linear @ pose[:2, :2], section, plane or section)
-    if plane:
-        fit = register_slices(
-            section, plane, model=model, start=start, size=size, stiffness=_STIFFNESS
+def _differences(
+    probe: Chained, warp: Warp, planes: AtlasPlanes, cutting: Cutting, nudge: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """The first and the negated second difference of a probe's score, in depth and both tilts."""
+    points = probe.picture.plane.points_um
+    [ours], landed = pyramid(*probe.picture.seen_at(points), 1), warp.of_lattice(points)
+
+    def score(step: np.ndarray) -> float:
+        depth = cutting.depth_um[0] + step[0] * planes.size_um, *cutting.depth_um[1:]
+        moved = replace(cutting, depth_um=depth, tilt=tuple(cutting.tilt + 2 * step[1:]))
+        image, share = planes.seen_at(moved, probe.position_um, landed)
+        [theirs] = pyramid(image, share, np.zeros_like(share), 1)
+        return agreement(ours, theirs) * overlap(ours, theirs)
+
+    ahead, behind = (np.array([score(step) for step in np.eye(3) * by]) for by in (nudge, -nudge))
+    return (ahead - behind) / 2, 2 * score(np.zeros(3)) - ahead - behind
+
+
+def fit_to_planes(
+    sections: Sequence[Chained],
+    planes: Sequence[Picture | None],
+    guess: Guess,
+    model: Model,
+    size: int,
+) -> list[SliceFit]:
+    """Each from its pose in the chain, and if that fits worse than most, from any rotation.
+
+    One that would have to be stretched over its plane is left at the series' scale, and scores 0.
+    """
+
+    def fit(section: Picture, plane: Picture | None, start: np.ndarray | None) -> SliceFit | None:
+        if plane is None:
+            return None
+        found = register_slices(
+            section,
+            plane,
+            model=model,
+            start=start,
+            mirrored=False,
+            size=size,
+            stiffness=_STIFFNESS,
         )
-        stretches = np.linalg.svd(fit.warp.affine[:2, :2])[1] / guess.scale
-        if np.abs(np.log(stretches)).max() <= math.log(_GREATEST_REFIT):
-            return fit
-    return SliceFit(Warp(start), 0.0, 0.0)
+        stretches = np.linalg.svd(found.warp.affine[:2, :2])[1] / guess.scale
+        return found if np.abs(np.log(stretches)).max() <= math.log(_GREATEST_REFIT) else None
 
-
-def _fit_probes(
-    probes: Sequence[Probe], planes: AtlasPlanes, cutting: Cutting, guess: Guess
-) -> Iterator[_Fitted]:
-    for probe in probes:
-        # One that lies past the atlas's tip is laid on the tip, so that it can be drawn in.
-        inward = np.linspace(probe.position_um, cutting.middle_um, 20)
-        plane = next(filter(None, (planes.picture(cutting, at) for at in inward)), None)
-        small = probe.picture.prepared(_PROBE_SIZE)
-        fit = fit_to_plane(small, probe.pose, plane, guess, "affine", _PROBE_SIZE)
-        [ours] = pyramid(*small.seen_at(small.plane.points_um), 1)
-        yield probe.position_um, ours, fit.warp.of_lattice(small.plane.points_um)
+    fits = []
+    for section, plane in zip(sections, planes, strict=True):
+        start = centred(
+            guess.linear @ section.pose[:2, :2], section.picture, plane or section.picture
+        )
+        fits.append(fit(section.picture, plane, start) or SliceFit(Warp(start), 0.0, 0.0))
+    scores = np.array([each.score for each in fits])
+    for index in np.flatnonzero(scores < _DOUBTFUL * np.median(scores)):
+        turned = fit(sections[index].picture, planes[index], None)
+        if turned and turned.score > TURN_LEAD * max(scores[index], _CREDIBLE * np.median(scores)):
+            fits[index] = turned
+    return fits

@@ -22,8 +22,8 @@ _STRETCH_COST = 0.15
 
 
 @dataclass(frozen=True)
-class Probe:
-    """One of the sections that the search goes by."""
+class Chained:
+    """A section in the chain. The few that the search goes by are called probes."""
 
     picture: Picture
     position_um: float
@@ -49,7 +49,7 @@ class DepthSearch:
     The series is the straight line through that table with the highest sum.
     """
 
-    def __init__(self, probes: Sequence[Probe], grid: Grid) -> None:
+    def __init__(self, probes: Sequence[Chained], grid: Grid) -> None:
         self._probes = [replace(probe, picture=probe.picture.prepared(_PIXELS)) for probe in probes]
         side_um = 1.2 * max(grid.extent_um[1:])
         self._frame = Plane.around(np.zeros((2, 1)), side_um / _PIXELS, side_um / 2)

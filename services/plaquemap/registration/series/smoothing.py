@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from plaquemap.registration.series.planes import AtlasPlanes
+from plaquemap.registration.series.search import Chained
 from plaquemap.registration.slices import Picture, SliceFit, Warp, register_slices
 from plaquemap.registration.slices.picture import Plane
 
@@ -19,22 +20,26 @@ _SIZE, _STIFFNESS = 128, 2.0
 _REACH = 2.5
 _MOST_NEIGHBOURS = 12
 _LEAST_WEIGHT = 0.3
+_SAME_TURN_DEGREES = 20
 
 
 def reconcile(
-    sections: Sequence[Picture],
-    poses: np.ndarray,
-    fits: Sequence[SliceFit],
-    positions_um: np.ndarray,
-    planes: AtlasPlanes,
+    chained: Sequence[Chained], fits: Sequence[SliceFit], planes: AtlasPlanes
 ) -> list[Warp]:
     """From each section's pose in the chain and its fit to its plane, its final warp."""
     warps, trust = [fit.warp for fit in fits], np.array([fit.score**2 for fit in fits])
     if not trust.any():
         return warps
-    width_um = _WIDTH * planes.size_um
+    sections, poses = [each.picture for each in chained], np.array([each.pose for each in chained])
+    positions_um, width_um = np.array([c.position_um for c in chained]), _WIDTH * planes.size_um
     warps = _averaged(sections, poses, warps, trust, positions_um, width_um)
     return list(_settled(sections, warps, positions_um, width_um, planes.plane))
+
+
+def headings(linear: np.ndarray) -> np.ndarray:
+    """The rotations of (n, 2, 2) matrices, as complex numbers of length 1."""
+    turns = linear[:, 0, 0] + linear[:, 1, 1] + 1j * (linear[:, 1, 0] - linear[:, 0, 1])
+    return turns / np.abs(turns)
 
 
 def _averaged(
@@ -50,12 +55,16 @@ def _averaged(
     A section that has no `trust` goes wholly by the nearest ones that do.
     """
     trusted, averaged = np.flatnonzero(trust), []
+    turns = headings((np.array([warp.affine for warp in warps]) @ np.linalg.inv(poses))[:, :2, :2])
     for section, pose, position in zip(sections, poses, positions_um, strict=True):
         tissue = section.tissue_um
         length = np.ptp(tissue, axis=1).max() + section.pixel_um[0]
         plane = Plane.around(tissue, length / _NODES, 0.1 * length)
         near, weights = _nearest(trusted, positions_um, position, width_um)
         weights = weights / weights.max() * trust[near]
+        # Where the chain or a fit took a wrong turn, the majority decides.
+        agree = np.abs(np.angle(turns[near, None] / turns[near], deg=True)) < _SAME_TURN_DEGREES
+        weights *= agree[(agree @ weights).argmax()]
         landed, affine = np.zeros((2, *plane.shape)), np.zeros((3, 3))
         for other, weight in zip(near, weights / weights.sum(), strict=True):
             across = np.linalg.inv(poses[other]) @ pose
