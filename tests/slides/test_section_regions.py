@@ -41,7 +41,8 @@ def measure(unplaced=()):
         slide = Slide.model_construct(
             name=f"s{number}", number=number, position_um=at_um, reach_um=(100, 100)
         )
-        objects.append(tally.add(slide, areas, profiles, None if number in unplaced else placement))
+        parts = profiles[:3], profiles[3:]
+        objects += tally.add(slide, areas, parts, None if number in unplaced else placement)
     load, coverage = tally.maps.finished()
     regions = tally.census.table(coverage)
     brain = regions[regions["parent_id"].isna() & (regions["region_id"] > 0)]

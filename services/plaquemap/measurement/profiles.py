@@ -59,7 +59,7 @@ def measure_profiles(totals: dict[str, np.ndarray], grid: Grid) -> pd.DataFrame:
             "elongation": long / short,
             "mean_intensity": (grey / 3).astype(np.float32),
             "score": totals["peak"] / SCORE_STEPS,
-            "label": np.arange(1, len(pixels) + 1),
+            "label": totals["label"],
         }
     )
 

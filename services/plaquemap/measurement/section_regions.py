@@ -1,5 +1,7 @@
 """Burden per region and hemisphere, measured on the sections with the labels carried to them."""
 
+from collections.abc import Callable
+
 import numpy as np
 import pandas as pd
 
@@ -17,6 +19,10 @@ from plaquemap.measurement.regions import (
     zones_of,
 )
 
+_Columns = dict[str, np.ndarray | pd.Categorical]
+NameRegions = Callable[[np.ndarray], _Columns]
+"""From a section's (n, 2) centroids to the columns that name their regions."""
+
 
 class SectionCensus:
     """Of one marker. Zones are those of `RegionCensus`."""
@@ -25,30 +31,30 @@ class SectionCensus:
         self._tree, self._atlas = tree, atlas
         self._sums = weighed(pd.DataFrame(0.0, range(2 * len(tree.rows)), list(SUMS)), 0)
 
-    def add(
-        self, areas: Areas, profiles: pd.DataFrame, placement: Placement, interval_mm: float
-    ) -> dict[str, np.ndarray | pd.Categorical]:
-        """Count one section in. Returns the columns that name each profile's region."""
+    def add(self, areas: Areas, placement: Placement, interval_mm: float) -> NameRegions:
+        """Count a section's areas in. Returns what counts its profiles in, part by part."""
         imaged = areas.tissue_mm2 > 0
         labels, sides = np.zeros(imaged.shape, np.uint32), np.zeros(imaged.shape, np.uint8)
         points = areas.grid.to_um(np.argwhere(imaged[None]))[:, 1:]
         labels[imaged], sides[imaged] = self._look_up(placement(points))
-        zones, count = zones_of(self._tree, labels[imaged], sides[imaged]), len(self._sums)
-        sums = {name: np.bincount(zones, getattr(areas, name)[imaged], count) for name in SUMS[1:]}
+        amounts = {name: getattr(areas, name)[imaged] for name in SUMS[1:]}
+        self._add(labels[imaged], sides[imaged], amounts, interval_mm)
 
-        centres = np.c_[np.zeros(len(profiles)), profiles[["y_um", "x_um"]]]
-        cells = tuple(np.rint(areas.grid.to_index(centres)[:, 1:]).astype(int).T)
-        own, side = labels[cells], sides[cells]
-        holes = ~imaged[cells]  # A ring's centroid can lie where nothing was measured.
-        own[holes], side[holes] = self._look_up(placement(centres[holes, 1:]))
-        counts = np.bincount(zones_of(self._tree, own, side), minlength=count)
-        self._sums += weighed(pd.DataFrame({"count": counts} | sums), interval_mm)
-        return self._columns(own, side)
+        def count(points_um: np.ndarray) -> _Columns:
+            indices = (points_um - areas.grid.origin_um[1:]) / areas.grid.voxel_um[1:]
+            cells = tuple(np.rint(indices).astype(int).T)
+            own, side = labels[cells], sides[cells]
+            holes = ~imaged[cells]  # A ring's centroid can lie where nothing was measured.
+            own[holes], side[holes] = self._look_up(placement(points_um[holes]))
+            self._add(own, side, {"count": np.ones(len(own))}, interval_mm)
+            return self._columns(own, side)
 
-    def unplaced(self, count: int) -> dict[str, np.ndarray | pd.Categorical]:
-        """The same columns for a section that could not be placed, and counts in no region."""
-        nowhere = np.zeros(count, np.uint32)
-        missing = pd.array([None] * count, "Int64")
+        return count
+
+    def unplaced(self, points_um: np.ndarray) -> _Columns:
+        """For a section that could not be placed, and counts in no region."""
+        nowhere = np.zeros(len(points_um), np.uint32)
+        missing = pd.array(np.full(len(nowhere), np.nan), "Int64")
         columns = self._columns(nowhere, nowhere)
         return columns | {"region_id": missing, "acronym": columns["hemisphere"]}
 
@@ -69,6 +75,17 @@ class SectionCensus:
         in_atlas = table.groupby("region_id")["atlas_volume_mm3"].transform("max") > 0
         return table[in_atlas | (outside & (names["hemisphere"] == "both"))]
 
+    def _add(
+        self,
+        labels: np.ndarray,
+        sides: np.ndarray,
+        amounts: dict[str, np.ndarray],
+        interval_mm: float,
+    ) -> None:
+        zones = zones_of(self._tree, labels, sides)
+        sums = {name: np.bincount(zones, own, len(self._sums)) for name, own in amounts.items()}
+        self._sums += weighed(pd.DataFrame(dict.fromkeys(SUMS, 0.0) | sums), interval_mm)
+
     def _look_up(self, points_um: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         grid = self._atlas.grid
         indices = np.rint(grid.to_index(points_um)).astype(int)
@@ -76,9 +93,7 @@ class SectionCensus:
         labels = self._atlas.annotation[tuple(inside.T)] * (inside == indices).all(axis=1)
         return labels, self._atlas.hemispheres[tuple(inside.T)]
 
-    def _columns(
-        self, labels: np.ndarray, sides: np.ndarray
-    ) -> dict[str, np.ndarray | pd.Categorical]:
+    def _columns(self, labels: np.ndarray, sides: np.ndarray) -> _Columns:
         codes = np.where(labels == OUTSIDE.id, -1, sides != LEFT)
         return {
             "region_id": labels.astype(np.int64),

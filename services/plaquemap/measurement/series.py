@@ -1,5 +1,6 @@
 """Measuring one marker's sections, one at a time, so that memory follows the section."""
 
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from plaquemap.core.series import Slide
 from plaquemap.measurement.profiles import SUMS, Areas, burden_columns, weighed
 from plaquemap.measurement.region_tree import RegionTree
 from plaquemap.measurement.section_maps import SectionMaps
-from plaquemap.measurement.section_regions import SectionCensus
+from plaquemap.measurement.section_regions import NameRegions, SectionCensus
 
 _ODD_LOAD_RATIO, _LEAST_ODD_PERCENT = 3.0, 0.05
 
@@ -30,73 +31,77 @@ class MarkerTally:
         self._positions_known, self._count = positions_known, 0
         self._rows: list[dict[str, Any]] = []
         self._sums: list[list[float]] = []
+        self._intervals_mm: list[float] = []
         self.maps = SectionMaps(target) if target else None
         self.census = (
             SectionCensus(RegionTree(atlas.structures, excluded), atlas) if atlas else None
         )
 
     def add(
-        self, slide: Slide, areas: Areas, profiles: pd.DataFrame, placement: Placement | None
-    ) -> pd.DataFrame:
-        """Returns the section's rows of the object table."""
-        interval_um = sum(slide.reach_um)
-        if not self._positions_known and self.maps:
+        self,
+        slide: Slide,
+        areas: Areas,
+        profiles: Iterable[pd.DataFrame],
+        placement: Placement | None,
+    ) -> Iterator[pd.DataFrame]:
+        """Takes a section's profiles in parts, and gives their rows of the object table."""
+        interval_um, z_um = sum(slide.reach_um), slide.position_um
+        if not self._positions_known:
+            z_um = np.nan
             # The positions count sections, and only the target tells how far apart those are.
-            interval_um *= np.linalg.norm(placement.mapping.affine[:3, 0]) if placement else 0
-        is_known = self._positions_known
-        self._sums.append(
-            [len(profiles), *(getattr(areas, n).sum() for n in SUMS[1:]), interval_um / 1000]
-        )
+            if self.maps:
+                interval_um *= np.linalg.norm(placement.mapping.affine[:3, 0]) if placement else 0
+        name_regions = self._place(slide, areas, placement, interval_um / 1000)
+        before = self._count
+        for part in profiles:
+            objects = part.assign(section=slide.name, **self._where(part, placement, name_regions))
+            objects.insert(0, "z_um", z_um)
+            objects.insert(0, "id", before + part["label"])
+            self._count += len(part)
+            yield objects
+        self._sums.append([self._count - before, *(getattr(areas, n).sum() for n in SUMS[1:])])
+        self._intervals_mm.append(interval_um / 1000)
         self._rows.append(
             {
                 "section": slide.name,
                 "number": slide.number,
-                "position_um": slide.position_um if is_known else np.nan,
+                "position_um": z_um,
                 "thickness_um": slide.thickness_um or np.nan,
-                "interval_um": interval_um if is_known or placement else np.nan,
+                "interval_um": interval_um if self._positions_known or placement else np.nan,
                 "batch": slide.batch,
             }
         )
-        objects = profiles.assign(section=slide.name)
-        objects.insert(0, "z_um", slide.position_um if is_known else np.nan)
-        objects.insert(0, "id", self._count + profiles["label"])
-        self._count += len(profiles)
-        return objects.assign(**self._place(slide, areas, profiles, placement, interval_um / 1000))
 
     def sections(self) -> pd.DataFrame:
-        sums = pd.DataFrame(self._sums).iloc[:, :-1].set_axis(SUMS, axis=1)
-        burden = burden_columns(weighed(sums, 1), volumes_known=False).iloc[:, :-2]
-        return pd.concat([pd.DataFrame(self._rows), burden], axis=1)
+        burden = burden_columns(weighed(pd.DataFrame(self._sums, columns=SUMS), 1), False)
+        volumes = ["tissue_volume_mm3", "object_volume_mm3"]
+        return pd.concat([pd.DataFrame(self._rows), burden.drop(columns=volumes)], axis=1)
 
     def summary(self, one_slide: bool) -> pd.DataFrame:
-        *sums, intervals_mm = np.transpose(self._sums)
-        table = weighed(pd.DataFrame(dict(zip(SUMS, sums, strict=True))), intervals_mm)
+        table = weighed(pd.DataFrame(self._sums, columns=SUMS), np.array(self._intervals_mm))
         known = bool(self.maps) or (self._positions_known and not one_slide)
         burden = burden_columns(table.sum().to_frame().T, known)
         burden.insert(0, "sections", len(self._rows))
         return burden
 
     def _place(
-        self,
-        slide: Slide,
-        areas: Areas,
-        profiles: pd.DataFrame,
-        placement: Placement | None,
-        interval_mm: float,
+        self, slide: Slide, areas: Areas, placement: Placement | None, interval_mm: float
+    ) -> NameRegions | None:
+        if self.maps and placement:
+            self.maps.add(areas, placement, slide.reach_um)
+        if self.census and placement:
+            return self.census.add(areas, placement, interval_mm)
+        return self.census.unplaced if self.census else None
+
+    def _where(
+        self, profiles: pd.DataFrame, placement: Placement | None, name_regions: NameRegions | None
     ) -> dict[str, Any]:
         if self.maps is None:
             return {}
         points = profiles[["y_um", "x_um"]].to_numpy()
-        if placement is None:
-            columns = self.census.unplaced(len(points)) if self.census else {}
-            placed = np.full((len(points), 3), np.nan)
-        else:
-            self.maps.add(areas, placement, slide.reach_um)
-            columns = (
-                self.census.add(areas, profiles, placement, interval_mm) if self.census else {}
-            )
-            placed = placement(points)
-        return columns | {f"atlas_{axis}_um": placed[:, k] for k, axis in enumerate("zyx")}
+        placed = placement(points) if placement else np.full((len(points), 3), np.nan)
+        named = name_regions(points) if name_regions else {}
+        return named | {f"atlas_{axis}_um": placed[:, k] for k, axis in enumerate("zyx")}
 
 
 def rank_sections(sections: pd.DataFrame) -> pd.DataFrame:

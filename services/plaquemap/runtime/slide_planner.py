@@ -12,7 +12,7 @@ from plaquemap.runtime.slide_steps import SlideSteps
 from plaquemap.runtime.steps import Step
 
 # Raise one when a change to that algorithm alters its results, so that old ones are redone.
-_VERSIONS = {"image": 1, "tissue": 1, "objects": 1, "maps": 1, "report": 1}
+_VERSIONS = {"image": 1, "tissue": 2, "objects": 2, "maps": 1, "report": 1}
 _TABULATED = {"marker", "number", "position_um", "thickness_um", "reach_um", "batch"}
 
 

@@ -31,7 +31,7 @@ _ROWS_AT_ONCE = 256
 @dataclass(frozen=True)
 class Joined:
     totals: Arrays
-    """A row for each profile, by rising id from 1."""
+    """A row for each profile, by rising `label` from 1."""
     ids: list[np.ndarray]
     """For each block, the id of each of its pieces. Entry 0 is the background."""
 
@@ -55,23 +55,26 @@ def find_pieces(
 
 
 def join_pieces(blocks: Sequence[Box], tables: Sequence[Arrays]) -> Joined:
-    """`blocks` cover the slide in raster order. One with no pieces may have an empty table."""
+    """`blocks` cover the slide in raster order. One with no pieces may have an empty table.
+
+    The sums are taken out of the tables, so that millions of profiles are not held twice.
+    """
     counts = [len(table["pixels"]) if table else 0 for table in tables]
     starts = np.r_[0, np.cumsum(counts)]
     links = np.hstack([np.zeros((2, 0), int), *_links(blocks, tables, starts)])
     graph = sparse.coo_array((np.ones(links.shape[1], bool), tuple(links)), (starts[-1],) * 2)
     count, owners = connected_components(graph, directed=False)
     totals = _empty(count)
-    for table, own in zip(tables, np.split(owners, starts[1:-1]), strict=True):
-        if table:
-            for name, fold in _FOLDS.items():
-                fold.at(totals[name], own, table[name])
+    for name, fold in _FOLDS.items():
+        for table, own in zip(tables, np.split(owners, starts[1:-1]), strict=True):
+            if table:
+                fold.at(totals[name], own, table.pop(name))
     order = np.argsort(totals.pop("first"))
     ids = (np.argsort(order) + 1)[owners].astype(np.uint32)
-    return Joined(
-        {name: values[order] for name, values in totals.items()},
-        [np.insert(own, 0, 0) for own in np.split(ids, starts[1:-1])],
-    )
+    for name in totals:
+        totals[name] = totals[name][order]
+    totals["label"] = np.arange(1, count + 1)
+    return Joined(totals, [np.insert(own, 0, 0) for own in np.split(ids, starts[1:-1])])
 
 
 def _empty(count: int) -> Arrays:

@@ -10,6 +10,8 @@ from plaquemap.formats.slides.pyramid import PlanePyramid
 from plaquemap.segmentation.profiles import join_pieces
 from plaquemap.store.base import Store
 
+_PROFILES_PER_PART = 2**18
+
 
 def merge(task: SeriesTask, store: Store) -> None:
     job, slide = task.job, task.slide
@@ -20,9 +22,13 @@ def merge(task: SeriesTask, store: Store) -> None:
     deposit = np.zeros(levels.cells.shape[1:], np.min_scalar_type(levels.cell_factor**2))
     for block, table, ids in zip(blocks, tables, joined.ids, strict=True):
         store.write_arrays(task.part("ids", block), {"ids": ids})
-        if table:
+        if "deposit" in table:
             deposit[block.coarsened(levels.cell_factor).slices[1:]] = table["deposit"]
-    store.write_arrays(f"{task.folder}/totals.npz", joined.totals)
+    for first in range(0, max(1, len(joined.totals["label"])), _PROFILES_PER_PART):
+        part = {
+            name: own[first : first + _PROFILES_PER_PART] for name, own in joined.totals.items()
+        }
+        store.write_arrays(f"{task.folder}/totals/{first:012}.npz", part)
     store.write_arrays(f"{task.folder}/deposit.npz", {"pixels": deposit})
     shard = triple(max(1, side // levels.stored_factor) for side in cut.unit)
     chunk = layout.block_unit(job, slide) // levels.stored_factor

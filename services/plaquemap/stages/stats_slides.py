@@ -10,6 +10,7 @@ import pandas as pd
 from plaquemap.core.atlas import ATLAS_ORIENTATION
 from plaquemap.core.geometry import Box, Volume
 from plaquemap.core.messages import SeriesJob, SeriesTask
+from plaquemap.core.placement import Placement
 from plaquemap.core.series import Slide
 from plaquemap.formats import layout as run_layout
 from plaquemap.formats.model_folder import load_stain_model
@@ -27,6 +28,8 @@ from plaquemap.report.series_page import SeriesContent, SlideContent, render_ser
 from plaquemap.segmentation.section_tissue import sum_squares
 from plaquemap.store.base import Store
 
+_PARTS_SHOWN = 2
+
 
 def quantify_series(task: SeriesTask, store: Store) -> None:
     job, target, batches = task.job, _target(task, store), _batches(task, store)
@@ -36,9 +39,11 @@ def quantify_series(task: SeriesTask, store: Store) -> None:
         for marker in job.series.markers:
             tally, figures = _tally(job, target), []
             for slide in (slide for slide in job.series.slides if slide.marker == marker):
-                rows, own = _measure(task, store, slide, tally, batches)
+                placement, own = _placement(task, store, slide)
                 figures.append(own)
-                yield _of_marker(marker, rows)
+                areas = _map_heat(task, store, slide, batches)
+                for rows in tally.add(slide, areas, _profiles(task, store, slide), placement):
+                    yield _of_marker(marker, rows.fillna({"z_um": 0}) if job.one_slide else rows)
             made = {
                 "summary.csv": tally.summary(job.one_slide),
                 layout.SECTIONS: pd.concat([tally.sections(), pd.DataFrame(figures)], axis=1),
@@ -91,10 +96,8 @@ def report_series(task: SeriesTask, store: Store) -> str:
     return "\n".join([*totals, *findings, *(f"Note: {note}" for note in notes)])
 
 
-def _measure(
-    task: SeriesTask, store: Store, slide: Slide, tally: MarkerTally, batches: pd.DataFrame | None
-) -> tuple[pd.DataFrame, dict[str, Any]]:
-    """The section's objects, and its further columns of sections.csv."""
+def _map_heat(task: SeriesTask, store: Store, slide: Slide, batches: pd.DataFrame | None) -> Areas:
+    """Write the heatmap. Returns the areas on the view's grid, which is enough for regions."""
     levels, areas = task.job.levels(slide), _areas(task, store, slide)
     if batches is not None:
         own = batches[(batches["marker"] == slide.marker) & (batches["batch"] == slide.batch)]
@@ -106,14 +109,18 @@ def _measure(
     store.write_arrays(
         f"{task.folder}/heat/{slide.name}.npz", {"fraction": areas.fraction().astype(np.float16)}
     )
+    return areas
+
+
+def _placement(
+    task: SeriesTask, store: Store, slide: Slide
+) -> tuple[Placement | None, dict[str, Any]]:
+    """With the section's further columns of sections.csv."""
     placement, figures = None, dict[str, Any]()
     if "placing" in task.inputs:
         placement, figures = surveys.read_placement(store, task.inputs["placing"], slide)
     share = surveys.read_section(store, task.inputs[f"tissue/{slide.name}"]).tissue.mean()
-    rows = tally.add(slide, areas, _profiles(task, store, slide), placement)
-    if task.job.one_slide:
-        rows = rows.fillna({"z_um": 0})
-    return rows, {"tissue_share": share} | figures
+    return placement, {"tissue_share": share} | figures
 
 
 def _areas(task: SeriesTask, store: Store, slide: Slide) -> Areas:
@@ -122,9 +129,15 @@ def _areas(task: SeriesTask, store: Store, slide: Slide) -> Areas:
     return Areas.of(measured, deposit, task.job.levels(slide))
 
 
-def _profiles(task: SeriesTask, store: Store, slide: Slide) -> pd.DataFrame:
-    totals = store.read_arrays(f"{task.inputs[f'objects/{slide.name}']}/totals.npz")
-    return measure_profiles(totals, task.job.levels(slide).working)
+def _profiles(
+    task: SeriesTask, store: Store, slide: Slide, most_parts: int | None = None
+) -> Iterator[pd.DataFrame]:
+    """In parts, since one slide can have millions."""
+    folder = f"{task.inputs[f'objects/{slide.name}']}/totals"
+    for name in store.names(folder)[:most_parts]:
+        yield measure_profiles(
+            store.read_arrays(f"{folder}/{name}"), task.job.levels(slide).working
+        )
 
 
 def _batches(task: SeriesTask, store: Store) -> pd.DataFrame | None:
@@ -187,7 +200,7 @@ def _content(task: SeriesTask, store: Store, slide: Slide) -> SlideContent:
     return SlideContent(
         view=surveys.read_section(store, task.inputs[f"tissue/{slide.name}"]),
         fraction=store.read_arrays(f"{task.inputs['maps']}/heat/{slide.name}.npz")["fraction"],
-        read_profiles=lambda: _profiles(task, store, slide),
+        read_profiles=lambda: pd.concat(_profiles(task, store, slide, _PARTS_SHOWN)),
         read_crop=read_crop,
         grid=job.levels(slide).stored,
     )
