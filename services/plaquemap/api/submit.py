@@ -146,10 +146,9 @@ def _slide_files(settings: Settings) -> dict[Path, list[Path]]:
 def _raw_files(image: Path, settings: Settings) -> list[Path]:
     """Section by section, after what bears on them all, so that the cluster can start early."""
     if is_vsr(image):
-        folders = [image / TRANSFORMS]
-        folders += [take for takes in selected_takes(image).values() for take in takes]
+        takes = (_on_disk(take) for takes in selected_takes(image).values() for take in takes)
         own = [image / "info.json", image / RAW_IMAGES / SELECTED]
-        parts = (file for folder in folders for file in _all_files(_on_disk(folder)))
+        parts = (file for folder in (image / TRANSFORMS, *takes) for file in _all_files(folder))
         return [*filter(Path.is_file, own), *parts]
     return [file for part in raw_images(image, settings) for file in _parts(_on_disk(part))]
 

@@ -6,7 +6,15 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from plaquemap.cluster.awaiting import NotYet, await_files, await_slides
+from plaquemap.cluster.awaiting import (
+    SAMPLE_YAML,
+    NotYet,
+    await_files,
+    await_planes,
+    await_slides,
+    is_planes,
+    planes_in,
+)
 from plaquemap.cluster.raw_arrival import (
     arrives_in_sections,
     await_count,
@@ -19,8 +27,7 @@ from plaquemap.core.errors import InputChangedError, InputError
 from plaquemap.core.places import BucketPath, Place, Version, places_in
 from plaquemap.core.settings import Settings
 from plaquemap.formats.atlases import atlas_files
-from plaquemap.formats.images import FILE_SUFFIXES, companions, is_zarr, open_image
-from plaquemap.formats.images.plane_names import is_tiff
+from plaquemap.formats.images import FILE_SUFFIXES, companions, open_image
 from plaquemap.formats.manifest import MANIFEST, Listed, read_manifest
 from plaquemap.formats.model_folder import model_files
 from plaquemap.formats.raw_sample import is_raw
@@ -29,7 +36,7 @@ from plaquemap.formats.sample_yaml import read_sample_yaml
 from plaquemap.formats.slides.kinds import holds_slides
 from plaquemap.store.inputs import ObjectPath, is_litter
 
-SAMPLE_YAML, DEFAULTS_YAML = "sample.yaml", "defaults.yaml"
+DEFAULTS_YAML = "defaults.yaml"
 SHELVES = {"atlas": "atlases", "model": "models"}
 """Where in the inbox each of these settings is looked up by name."""
 
@@ -112,7 +119,7 @@ def _folder_sample(folder: ObjectPath, inbox: ObjectPath) -> Ready:
         files = [file for image in images for file in tile_files(image, settings, bool(listed))]
         _refuse_unlisted(folder, files, listed)
         return _ready(settings, files, own, inbox)
-    _await_planes({image: n for image, n in images.items() if _is_planes(image)}, bool(listed))
+    await_planes({image: n for image, n in images.items() if is_planes(image)}, bool(listed))
     files = [file for image in images for file in _image_files(image, bool(listed))]
     files += _corrections(folder, settings)
     _refuse_unlisted(folder, files, listed)
@@ -224,42 +231,11 @@ def _refuse_unlisted(
         )
 
 
-def _is_planes(image: ObjectPath) -> bool:
-    """What has not begun to arrive is known by its name."""
-    if image.is_dir():
-        return not is_zarr(image)
-    single = image.name.lower().endswith((*FILE_SUFFIXES, ".zarr"))
-    return not (image.is_file() or single)
-
-
-def _planes(folder: ObjectPath) -> list[ObjectPath]:
-    return [file for file in folder.iterdir() if is_tiff(file.name) and file.is_file()]
-
-
-def _await_planes(declared: Mapping[ObjectPath, int | None], has_manifest: bool) -> None:
-    found = {folder: len(_planes(folder)) for folder in declared}
-    for folder, count in declared.items():
-        if count is None and not has_manifest:
-            raise NotYet(
-                f"{found[folder]:,} planes in {folder}, of an undeclared number: add `planes` "
-                f"(for a reference, `reference_planes`) to {SAMPLE_YAML}, or add a {MANIFEST}"
-            )
-        if count and found[folder] > count:
-            raise InputError(
-                f"{folder} has {found[folder]:,} TIFF files, but {count:,} planes are declared. "
-                f"Remove what is not a plane, or correct the count in {SAMPLE_YAML}."
-            )
-    wanted = {folder: count or found[folder] for folder, count in declared.items()}
-    if short := [folder.name for folder in wanted if found[folder] < wanted[folder]]:
-        have, need = sum(found.values()), sum(wanted.values())
-        raise NotYet(f"{have:,} of {need:,} planes (more to come in {short[0]:.200}/)")
-
-
 def _image_files(image: ObjectPath, has_manifest: bool) -> list[ObjectPath]:
     if has_manifest and not image.exists():
         raise InputError(f"{image} is neither there nor in {MANIFEST}. Check the path.")
-    if _is_planes(image):
-        return _planes(image)
+    if is_planes(image):
+        return planes_in(image)
     if image.is_dir() or image.suffix.lower() == ".zarr":
         if not has_manifest:
             raise NotYet(f"{image.name} is OME-Zarr, which needs a {MANIFEST} of its files")

@@ -21,7 +21,8 @@ def prepare(entry: Entry, registry: Registry, inbox: BucketPath) -> None:
     if read_order(out, entry.run):
         return
     try:
-        job = with_assembly(settle_job(entry.settings, entry.part and entry.part.sections), out)
+        arrived = entry.part.sections if entry.part else None
+        job = with_assembly(settle_job(entry.settings, arrived), out)
     except InputError:
         _check_unchanged(entry, inbox)
         raise

@@ -4,7 +4,7 @@ import functools
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
-from plaquemap.cluster.awaiting import NotYet
+from plaquemap.cluster.awaiting import SAMPLE_YAML, NotYet
 from plaquemap.core.errors import InputError
 from plaquemap.core.places import BucketPath, Version
 from plaquemap.core.settings import Settings
@@ -14,7 +14,7 @@ from plaquemap.formats.raw_sample import in_sections, raw_images
 from plaquemap.formats.slides.kinds import holds_slides
 from plaquemap.formats.thick_sections import section_entries, section_number
 from plaquemap.formats.visor import RAW_IMAGES, is_vsr
-from plaquemap.formats.visor.metadata import SELECTED, read_take, selected_takes
+from plaquemap.formats.visor.metadata import SELECTED, Wavelengths, read_take, selected_takes
 from plaquemap.formats.visor.stack import Frames
 from plaquemap.formats.visor.transforms import TRANSFORMS
 from plaquemap.store.inputs import ObjectPath, files_under, is_litter
@@ -53,7 +53,7 @@ def await_count(whole: int, settings: Settings, has_manifest: bool) -> None:
     if settings.thick_sections is None and not has_manifest:
         raise NotYet(
             f"{whole:,} whole sections, of an undeclared number: add `thick_sections` to "
-            f"sample.yaml, or add a {MANIFEST}"
+            f"{SAMPLE_YAML}, or add a {MANIFEST}"
         )
     if whole < (settings.thick_sections or 0):
         image = settings.marker_images[0]
@@ -87,30 +87,32 @@ def _slices(vsr: ObjectPath, listed: Mapping[ObjectPath, Listed]) -> _Sections:
         return _Sections({}, [])
     whole = {}
     for number, takes in selected_takes(vsr).items():
-        expected = [_take_files(folder, chosen) for folder, chosen in takes.items()]
+        expected = [
+            _take_files(selected.with_name(take.name), chosen) for take, chosen in takes.items()
+        ]
         files = [file for take in expected for file in take]
         if all(expected) and _are_there({f: listed.get(f, Listed()) for f in files}):
             whole[number] = files
     return _Sections(whole, files_in(vsr / TRANSFORMS))
 
 
-def _take_files(folder: ObjectPath, wavelengths: list[str] | None) -> list[ObjectPath]:
+def _take_files(folder: ObjectPath, wavelengths: Wavelengths) -> list[ObjectPath]:
     """Empty until its metadata has arrived."""
     metadata = [file for file in files_in(folder) if file.name == "zarr.json"]
     if folder / "zarr.json" not in metadata:
         return []
     versions = tuple(file.version() for file in metadata)
-    keys = _promised_keys(BucketPath.at(folder), wavelengths and tuple(wavelengths), versions)
+    keys = _promised_keys(BucketPath.at(folder), wavelengths, versions)
     return [folder / key for key in keys]
 
 
 @functools.lru_cache(maxsize=2**12)
 def _promised_keys(
-    place: BucketPath, wavelengths: tuple[str, ...] | None, versions: tuple[Version, ...]
+    place: BucketPath, wavelengths: Wavelengths, versions: tuple[Version, ...]
 ) -> list[str]:
     """Kept by version, so that a listing opens only what is new."""
     folder = ObjectPath.at(place)
-    take = read_take(folder, wavelengths and list(wavelengths))
+    take = read_take(folder, wavelengths)
     files = [folder / "zarr.json", take.array / "zarr.json"]
     if not files[1].is_file():
         return []

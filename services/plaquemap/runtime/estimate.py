@@ -67,7 +67,7 @@ def estimate(sample: Sample, settings: Settings) -> Estimate:
         work += (tiles.voxels - raw - reference) * _SECONDS_PER_RAW_VOXEL
         work += kept * _SECONDS_PER_TILE_VOXEL + _SECONDS_PER_CUT * (len(tiles.sections) - 1)
         # Fused sections stay, and each section's tiles lie beside them until it is fused.
-        copied = kept * (1 + 1 / len(tiles.sections))
+        copied = round(kept * (1 + 1 / len(tiles.sections)))
     seconds = (
         _START_SECONDS + work / worker_count(job) + _REGISTRATION_SECONDS * bool(settings.atlas)
     )

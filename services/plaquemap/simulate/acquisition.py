@@ -102,7 +102,9 @@ def _scan(
         before, share = np.divmod(np.clip(x + 1, 0, len(by_x) - 2), 1)
         near, far = (by_x[before.astype(int) + k, planes] for k in (0, 1))
         sheet = near + share[:, None].astype(np.float32) * (far - near)
-        light = cv2.warpAffine(sheet, to_sheet, size, flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP)
+        light: np.ndarray = cv2.warpAffine(
+            sheet, to_sheet, size, flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+        )
         light *= shading
         start = rng.integers(len(noise) - light.size)
         light += np.sqrt(light + _READ_NOISE) * noise[start : start + light.size].reshape(rows, -1)

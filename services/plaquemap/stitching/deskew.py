@@ -78,4 +78,4 @@ class Deskewed:
         backwards, shape = np.less(steps, 0), np.array(self._stack.shape)
         start = np.where(backwards, shape - box.stop, box.start)
         stored = Box(triple(start.tolist()), triple((start + box.shape).tolist()))
-        return np.flip(self._stack.read(stored), np.flatnonzero(backwards).tolist())
+        return np.flip(self._stack.read(stored), tuple(np.flatnonzero(backwards).tolist()))

@@ -19,6 +19,8 @@ SELECTED = "selected.json"
 _MAX_BYTES = 2**22
 _TAKE = re.compile(r"slice_(\d{1,4})(_[\w.-]*)?", re.IGNORECASE)
 _T = TypeVar("_T")
+Wavelengths = tuple[str, ...] | None
+"""None is all that a take has."""
 _Index = Annotated[int, Field(ge=0)]
 
 
@@ -30,7 +32,7 @@ class _Stated(BaseModel):
 
 class _Selection(_Stated):
     name: str
-    channels: list[str]
+    channels: tuple[str, ...]
 
 
 class Stack(_Stated):
@@ -97,16 +99,16 @@ class Take:
     """Those that are selected, by index."""
 
 
-def selected_takes(vsr: InputPath) -> dict[int, dict[InputPath, list[str] | None]]:
-    """By slice number, each take's folder and the wavelengths to use. None is all of them."""
+def selected_takes(vsr: InputPath) -> dict[int, dict[InputPath, Wavelengths]]:
+    """By slice number, each take's folder and the wavelengths to use."""
     raw = vsr / RAW_IMAGES
-    chosen: list[tuple[str, list[str] | None]]
+    chosen: list[tuple[str, Wavelengths]]
     if (raw / SELECTED).is_file():
         chosen = [(row.name, row.channels) for row in read_json(raw / SELECTED, list[_Selection])]
     else:
         names = sorted(path.name for path in raw.iterdir()) if raw.is_dir() else []
         chosen = [(name, None) for name in names if name.startswith("slice_")]
-    slices: dict[int, dict[InputPath, list[str] | None]] = defaultdict(dict)
+    slices: dict[int, dict[InputPath, Wavelengths]] = defaultdict(dict)
     for name, wavelengths in chosen:
         found = _TAKE.fullmatch(name.removesuffix(".zarr"))
         if not found:
@@ -115,18 +117,18 @@ def selected_takes(vsr: InputPath) -> dict[int, dict[InputPath, list[str] | None
                 "of their slice."
             )
         takes, folder = slices[int(found[1])], raw / f"{found[0]}.zarr"
-        takes[folder] = wavelengths and [*(takes.get(folder) or []), *wavelengths]
+        takes[folder] = wavelengths and (takes.get(folder) or ()) + wavelengths
     return dict(sorted(slices.items()))
 
 
-def read_take(folder: InputPath, wavelengths: list[str] | None) -> Take:
+def read_take(folder: InputPath, wavelengths: Wavelengths) -> Take:
     if not (folder / "zarr.json").is_file():
         raise InputError(f"{folder} is missing. Restore it, or take it out of {SELECTED}.")
     stated = read_json(folder / "zarr.json", _Group).attributes
     multiscale = stated.ome.multiscales[0]
     level = multiscale.datasets[0]
     steps = [*level.coordinateTransformations, *multiscale.coordinateTransformations]
-    scale = np.prod([np.ones(5), *(step.scale for step in steps)], axis=0)
+    scale = np.reshape([step.scale for step in steps], (-1, 5)).prod(axis=0)
     lasers = sorted(stated.visor.channels, key=lambda laser: laser.index)
     if lacking := set(wavelengths or ()) - {laser.wavelength for laser in lasers}:
         raise InputError(f"{folder} has no channel {min(lacking):.40}. Correct {SELECTED}.")

@@ -47,7 +47,7 @@ class Frames(Reader):
         self.shape, self.dtype = triple(self._array.shape), array.dtype.numpy_dtype
         chunk = self._array.chunk_layout.read_chunk.shape
         assert chunk is not None
-        self.read_unit = triple(map(min, chunk, self.shape))
+        self.read_unit = triple(min(c or n, n) for c, n in zip(chunk, self.shape, strict=True))
 
     def _read(self, box: Box) -> np.ndarray:
         return self._array[box.slices].read().result()
