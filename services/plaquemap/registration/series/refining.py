@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from plaquemap.registration.greedy.likeness import agreement, overlap, pyramid
+from plaquemap.registration.greedy.likeness import mismatch, overlap, pyramid
 from plaquemap.registration.series.chain import TURN_LEAD, centred
 from plaquemap.registration.series.planes import AtlasPlanes, Cutting
 from plaquemap.registration.series.search import Chained, Guess
@@ -70,7 +70,7 @@ def _differences(
         moved = replace(cutting, depth_um=depth, tilt=tuple(cutting.tilt + 2 * step[1:]))
         image, share = planes.seen_at(moved, probe.position_um, landed)
         [theirs] = pyramid(image, share, np.zeros_like(share), 1)
-        return agreement(ours, theirs) * overlap(ours, theirs)
+        return mismatch(ours, theirs).agreement * overlap(ours, theirs)
 
     ahead, behind = (np.array([score(step) for step in np.eye(3) * by]) for by in (nudge, -nudge))
     return (ahead - behind) / 2, 2 * score(np.zeros(3)) - ahead - behind
