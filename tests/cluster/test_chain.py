@@ -124,16 +124,18 @@ def test_a_real_sample_gives_the_embedded_result_once_its_last_plane_is_there(si
 
 def test_a_section_is_read_once_and_before_the_next_has_arrived(site, services, tmp_path):
     (tmp_path / "sample").mkdir()
-    acquired.write_vsr(tmp_path / "sample/brain.vsr", planes=60)
-    brain = samples.specimen(tmp_path, image="brain.vsr", thick_sections=2)
+    acquired.write_vsr(tmp_path / "sample/brain.vsr", planes=90)
+    brain = samples.specimen(tmp_path, image="brain.vsr", thick_sections=3)
     files = acquired.files_of(brain.folder)
-    last = max(name for name in files if "slice_2" in name and "/c/" in name)
+    second, last = (max(n for n in files if f"slice_{k}" in n and "/c/" in n) for k in (2, 3))
     inbox = open_store(f"s3://{INBOX}/cut")
-    for name in sorted(files.keys() - {last}):
+    for name in sorted(files.keys() - {second, last}):
         inbox.write(name, files[name])
-    wait_for("cut", "waiting", "1 of 2 sections; 1 ingested")
+    wait_for("cut", "waiting", "1 of 3 sections; 1 ingested")
+    inbox.write(second, files[second])
+    wait_for("cut", "waiting", "2 of 3 sections; 2 ingested")
     finished = [key.split("/")[2] for key in keys(site, "cut") if key.endswith("/done")]
-    assert finished == ["section-1"]
+    assert finished == ["section-1", "section-2"]
 
     inbox.write(last, files[last])
     wait_for("cut", "done")
@@ -143,7 +145,7 @@ def test_a_section_is_read_once_and_before_the_next_has_arrived(site, services, 
 
     inbox.delete(last)
     inbox.write("sample.yaml", files["sample.yaml"])
-    wait_for("cut", "waiting", "1 of 2 sections")
+    wait_for("cut", "waiting", "2 of 3 sections")
     assert open_store(f"s3://{RESULTS}/cut").has("run.json")
 
 

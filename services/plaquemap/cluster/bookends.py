@@ -1,5 +1,7 @@
 """The first and the last piece of a run, which the ingest service does."""
 
+from collections.abc import Sequence
+
 from plaquemap.cluster.inbox import Inbox, Ready
 from plaquemap.cluster.order import Order, read_order
 from plaquemap.cluster.registry import Entry, Registry
@@ -7,6 +9,7 @@ from plaquemap.core.errors import InputChangedError, InputError
 from plaquemap.core.places import BucketPath
 from plaquemap.formats import layout
 from plaquemap.runtime.assembled import is_unassembled, with_assembly
+from plaquemap.runtime.assembly_steps import section_step
 from plaquemap.runtime.planner import plan
 from plaquemap.runtime.record import write_record
 from plaquemap.runtime.settling import settle_job
@@ -21,14 +24,14 @@ def prepare(entry: Entry, registry: Registry, inbox: BucketPath) -> None:
     if read_order(out, entry.run):
         return
     try:
-        arrived = entry.part.sections if entry.part else None
+        arrived = _unread(entry.part.sections, Ledger(out)) if entry.part else None
         job = with_assembly(settle_job(entry.settings, arrived), out)
     except InputError:
         _check_unchanged(entry, inbox)
         raise
     steps = plan(job)
     out.write(mark_key("run"), b"")
-    Ledger(out).prepare(steps, layout.RUN_RECORD)
+    Ledger(out).prepare(steps, layout.RUN_RECORD, whole=not entry.part)
     Order(run=entry.run, job=job, folders=[step.folder for step in steps]).write(out)
 
 
@@ -51,6 +54,11 @@ def seal(entry: Entry, registry: Registry, inbox: BucketPath) -> None:
         return
     record = write_record(order.job, steps, out)
     registry.end(entry.name, entry.run, "done", "; ".join(record["findings"]))
+
+
+def _unread(sections: Sequence[int], ledger: Ledger) -> Sequence[int]:
+    """Checking the others at each arrival would cost n². The whole sample's job checks them all."""
+    return [n for n in sections if not ledger.was_closed(section_step(n))] or sections[-1:]
 
 
 def _check_unchanged(entry: Entry, inbox: BucketPath) -> None:

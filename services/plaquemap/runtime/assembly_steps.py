@@ -28,12 +28,16 @@ def assembly_steps(job: Job) -> dict[str, Step]:
     return sections | {layout.ASSEMBLY: _assembly(job, sections)}
 
 
+def section_step(number: int) -> str:
+    return f"section-{number}"
+
+
 def _section(job: Job, section: Section) -> Step:
     whole = job.sample.acquisition
     assert whole and whole.voxel_um
     sizes = [whole.voxel_um, job.grid.voxel_um, whole.dtype]
     depends_on = [_VERSIONS["section"], section, sizes, whole.thick, job.settings.destripe]
-    step = Step(f"section-{section.number}", depends_on)
+    step = Step(section_step(section.number), depends_on)
     # A task's size must not grow with the number of sections.
     sample = job.sample.model_copy(
         update={"acquisition": whole.model_copy(update={"sections": (section,)})}

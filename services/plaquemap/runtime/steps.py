@@ -92,10 +92,11 @@ class Ledger:
                 left.append(step)
         return left
 
-    def prepare(self, steps: Sequence[Step], seal: str) -> list[Step]:
+    def prepare(self, steps: Sequence[Step], seal: str, whole: bool = True) -> list[Step]:
         """Remove whatever is out of date, keep what can be resumed, and return what is left.
 
-        `seal` is the object that says the result is whole. It goes first.
+        `seal` is the object that says the result is whole. It goes first. Unless `steps` are
+        the `whole` plan, steps that are not among them are kept.
         """
         left = self.unfinished(steps)
         afresh: list[Step] = []
@@ -103,7 +104,7 @@ class Ledger:
             if not self._resumable(step) or any(need in afresh for need in step.needs):
                 afresh.append(step)
         dropped = set(self._store.names(_STEPS)) - {step.name for step in steps}
-        stale = [*dropped, *(step.name for step in reversed(afresh))]
+        stale = [*(dropped if whole else ()), *(step.name for step in reversed(afresh))]
         self._refuse_foreign_files(afresh, stale)
         if left or stale:
             self._store.delete(seal)
@@ -126,6 +127,11 @@ class Ledger:
 
     def is_closed(self, step: Step) -> bool:
         return self._store.has(f"{step.folder}/done")
+
+    def was_closed(self, name: str) -> bool:
+        """Whether a step of that name is done, perhaps with other inputs than it now has."""
+        keys = self._store.names(f"{_STEPS}/{name}")
+        return any(self._store.has(f"{_STEPS}/{name}/{key}/done") for key in keys)
 
     def close(self, step: Step) -> None:
         """Fold the receipts into one, and free the space that the tasks used."""

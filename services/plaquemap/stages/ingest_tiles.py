@@ -1,5 +1,6 @@
 """Ingest of raw tiles: read each once, down to the working voxel size, and fuse a section."""
 
+import functools
 from collections.abc import Sequence
 from typing import TypeVar
 
@@ -35,6 +36,8 @@ from plaquemap.stitching.solving import Solution, solve
 from plaquemap.store.base import Store
 
 _T = TypeVar("_T")
+# Every task of a section needs the shapes of all its tiles.
+_kept = functools.lru_cache(maxsize=4096)(StoredVolume)
 
 
 def lay_out(task: Task, store: Store) -> None:
@@ -189,7 +192,7 @@ def _tiles(task: Task, store: Store) -> list[list[ImageSource]]:
     acquisition, section = _section(task)
 
     def kept(number: int, channel: int) -> ImageSource:
-        volume = StoredVolume(store, _prefix(task, number, channel))
+        volume = _kept(store, _prefix(task, number, channel))
         slant, voxel_um = section.tiles[number].files[channel].slant, task.job.grid.voxel_um
         return Deskewed(volume, slant.binned(voxel_um), voxel_um[2]) if slant else volume
 
