@@ -23,7 +23,7 @@ def original(tmp_path_factory):
     slices = []
     for name, back in {"AT8/a1.png": 18, "MC1/m1.png": 6}.items():
         save(folder / name, section(back, discs=back)[0])
-        anchoring = [0, back, 30, 40, 0, 0, 0, 0, -30]
+        anchoring = [6, back, 25.5, 28, 0, 0, 0, 0, -21]
         slices.append({"filename": name, "width": 400, "height": 300, "anchoring": anchoring})
     anchors = {"target-resolution": [40, 24, 30], "slices": slices}
     (folder / "anchors.json").write_text(json.dumps(anchors))
