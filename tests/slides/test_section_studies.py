@@ -4,6 +4,7 @@ import json
 import shutil
 
 import nibabel as nib
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -54,7 +55,10 @@ def test_each_marker_is_compared_over_its_own_coverage(original, study, tmp_path
     regions = original.regions().set_index(["marker", "acronym", "hemisphere"])
     expected = regions.loc[("MC1", "root", "both"), "load_percent"]
     loads = pd.read_csv(tmp_path / "out/animals.csv")["load_percent"]
-    assert loads.tolist() == pytest.approx([expected * (1 - n / 10) for n in range(6)], rel=0.15)
+    assert loads.tolist() == pytest.approx([expected] * 6)
+    tested = np.nan_to_num(nib.load(tmp_path / "out/t.nii.gz").get_fdata()).any(axis=(1, 2))
+    front, back = np.array_split(tested, 2)
+    assert back.any() and not front.any()
 
 
 def test_sections_are_not_registered_anew_as_if_they_were_volumes(study, tmp_path):
