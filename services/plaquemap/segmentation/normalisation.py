@@ -11,7 +11,8 @@ import numba
 import numpy as np
 from scipy import ndimage
 
-from plaquemap.core.geometry import Box, triple
+from plaquemap.core.geometry import Box, ceil_div, triple
+from plaquemap.core.resampling import coarsen
 
 PATCH = 32
 CELL = 4
@@ -28,9 +29,15 @@ class Background:
     noise: np.ndarray
 
 
-def measure_patches(image: np.ndarray) -> Background:
-    """Raw statistics of an image whose first voxel is the corner of a patch."""
-    return Background(*_measure_patches(np.ascontiguousarray(image)))
+def measure_patches(image: np.ndarray, padded: bool = False) -> Background:
+    """Raw statistics of an image whose first voxel is the corner of a patch.
+
+    `padded` says that zeros were not imaged. The step to them would pass for great noise.
+    """
+    whole = np.ones(ceil_div(image.shape, (CELL,) * 3), bool)
+    if padded and not image.all():
+        whole = coarsen(image == 0, CELL) == 0
+    return Background(*_measure_patches(np.ascontiguousarray(image), np.ascontiguousarray(whole)))
 
 
 def least_noise(noise: np.ndarray, overview: np.ndarray, whole_numbers: bool) -> float:
@@ -116,7 +123,7 @@ def _at_cells(values: np.ndarray, cells: Box) -> np.ndarray:
 
 
 @numba.njit(cache=True, fastmath=True)
-def _measure_patches(image: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _measure_patches(image: np.ndarray, whole: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     depth, height, width = image.shape
     shape = (-(-depth // PATCH), -(-height // PATCH), -(-width // PATCH))
     level, noise = np.empty(shape, np.float32), np.empty(shape, np.float32)
@@ -124,9 +131,13 @@ def _measure_patches(image: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         means, variances = _measure_cells(
             image, z * PATCH, min(depth, (z + 1) * PATCH), y * PATCH, min(height, (y + 1) * PATCH)
         )
+        row = whole[z * _CELLS : (z + 1) * _CELLS, y * _CELLS : (y + 1) * _CELLS].transpose(2, 0, 1)
         for x in range(shape[2]):
-            mean = means[x * _CELLS : (x + 1) * _CELLS].ravel()
-            variance = variances[x * _CELLS : (x + 1) * _CELLS].ravel()
+            cells = slice(x * _CELLS, (x + 1) * _CELLS)
+            mean, variance = means[cells].ravel(), variances[cells].ravel()
+            kept = row[cells].ravel()
+            if kept.any() and not kept.all():
+                mean, variance = mean[kept], variance[kept]
             quartile = np.partition(mean, len(mean) // 4)[len(mean) // 4]
             level[z, y, x] = quartile
             noise[z, y, x] = np.sqrt(max(0.0, np.median(variance[mean <= quartile])))

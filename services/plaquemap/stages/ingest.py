@@ -34,7 +34,7 @@ def copy_box(task: Task, store: Store) -> None:
     for shard, voxels in _shards(task, store):
         levels = pyramid.write_averaged(shard, voxels)
         if factors:
-            patches = measure_patches(voxels)
+            patches = measure_patches(voxels, padded="imaged" in factors)
             nearest = min(job.overview_factor.bit_length(), len(levels)) - 1
             overview = coarsen(levels[nearest], job.overview_factor >> nearest)
             parts = vars(patches) | {"overview": overview}
