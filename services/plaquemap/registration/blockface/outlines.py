@@ -16,9 +16,9 @@ _COLOURS, _SAMPLED_PIXELS = 10, 8000
 _CENTRAL = 0.8
 """A colour is the brain's if its share of the picture's middle is this much of its whole share."""
 _LEAST_DIFFERENCE = 4.0
-_MOST_PIECES, _DUST = 40, 1e-4
+_MOST_PIECES, _DUST = 40, 4e-4
 # Two pieces are joined in the graph up to this ΔE, or a gap of this share of the picture.
-_LIKE_COLOUR, _NEAR = 35.0, 0.15
+_LIKE_COLOUR, _NEAR = 30.0, 0.15
 _FURTHEST = 0.36
 
 

@@ -29,11 +29,12 @@ def fit_section(
     fit = register_slices(
         _without_deposits(section), photograph, mirrored=mirrored, landmarks=landmarks
     )
-    linear = fit.warp.affine[:2, :2]
+    linear, points = fit.warp.affine[:2, :2], section.tissue_um.T
     side_unsure = fit.mirror_margin < 2 * MIRROR_LEAD
     figures: dict[str, Any] = {
         "agreement": fit.agreement,
         "outline_dice": fit.overlap,
+        "strain": np.median(fit.warp.strain(points[:: 1 + len(points) // 2000])),
         "scale": 1 / np.sqrt(abs(np.linalg.det(linear))),
         "rotation_degrees": np.degrees(np.arctan2(linear[1, 0], linear[0, 0])),
         "mirrored": fit.mirrored,

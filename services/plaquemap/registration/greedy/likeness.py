@@ -1,4 +1,4 @@
-"""What two images are compared by: their outlines, and the local correlation of their insides.
+"""What two images are compared by: the local correlation of their tissue, outlines and edges.
 
 The correlation may have either sign, and change it from place to place, so stains, photographs and
 MRI can all be compared. Where there is none, as in a tear or a fold, the images have little say.
@@ -10,38 +10,44 @@ import numpy as np
 
 from plaquemap.registration.greedy.kernels import blur, halve
 
+TEXTURE, OUTLINE, EDGES, SEEN = range(4)
+"""The channels of a pyramid's level."""
 # In voxels of the level at hand.
 _BAND, _WINDOW = 2.0, 4.0
-_FAINT = 0.02
-_EVENNESS = 0.5
-_OUTLINE_WEIGHT = 6.0
-_LEAST_NOISE = 0.2
+_FAINT, _EVENNESS, _LEAST_NOISE = 0.02, 0.5, 0.2
+_WEIGHTS = {OUTLINE: 6.0, EDGES: 8.0}
 
 
 def pyramid(
     image: np.ndarray, mask: np.ndarray, unseen: np.ndarray, levels: int
 ) -> list[np.ndarray]:
-    """For each level, from fine to coarse, three channels: texture, outline and trust in that.
-
-    `unseen` is where tissue may go on beyond the image, so that its end is no outline.
-    """
-    inside, unseen = mask.astype(np.float32), unseen.astype(np.float32)
-    masked = image.astype(np.float32) * inside
-    described = [_describe(masked, inside, unseen)]
+    """From fine to coarse. `unseen` is beyond the image, where tissue may go on."""
+    image, inside, unseen = (array.astype(np.float32) for array in (image, mask, unseen))
+    # A ventricle is white on a slide and dark in a photograph, so it is no part of the texture.
+    core = (2 * blur(inside, 1.0) - 1).clip(0) ** 2
+    parts = [image, image * core, core, inside, unseen]
+    described = [_describe(*parts)]
     for _ in range(levels - 1):
-        masked, inside, unseen = halve(masked), halve(inside), halve(unseen)
-        described.append(_describe(masked, inside, unseen))
+        parts = list(map(halve, parts))
+        described.append(_describe(*parts))
     return described
 
 
-def _describe(masked: np.ndarray, inside: np.ndarray, unseen: np.ndarray) -> np.ndarray:
-    """The surround is left out of the texture: it is white on a slide and black in an MRI."""
-    share = blur(inside, _BAND) + 1e-4
-    detail = (masked - inside * blur(masked, _BAND) / share) * inside
+def _describe(
+    image: np.ndarray, masked: np.ndarray, core: np.ndarray, inside: np.ndarray, unseen: np.ndarray
+) -> np.ndarray:
+    share = blur(core, _BAND) + 1e-4
+    detail = (masked - core * blur(masked, _BAND) / share) * core
     power = detail**2
-    typical = float(power.sum() / (inside.sum() + 1e-6)) + 1e-12
-    texture = detail / np.sqrt(blur(power, _BAND) / share + _EVENNESS * typical)
-    return np.stack([blur(texture, 0.5), blur(inside, 1.0), (1 - 20 * blur(unseen, 2.0)).clip(0)])
+    texture = detail / np.sqrt(blur(power, _BAND) / share + _EVENNESS * _mean(power, core) + 1e-12)
+    steepness = sum(slope**2 for slope in np.gradient(blur(image, 0.6)))
+    edges = steepness / (steepness + blur(steepness, _BAND) + _mean(steepness * core, core) + 1e-12)
+    outline, seen = blur(inside, 1.0), (1 - 20 * blur(unseen, 2.0)).clip(0)
+    return np.stack([blur(texture, 0.5), outline, blur(edges, 0.6) * (8 * share).clip(0, 1), seen])
+
+
+def _mean(weighted: np.ndarray, weights: np.ndarray) -> float:
+    return float(weighted.sum() / (weights.sum() + 1e-6))
 
 
 @dataclass(frozen=True)
@@ -58,27 +64,24 @@ class Mismatch:
 
 def mismatch(fixed: np.ndarray, moved: np.ndarray) -> Mismatch:
     """Between two levels of pyramids, the second as it now lies on the first."""
-    gain, explained = _regression(fixed[0], moved[0])
+    product = blur(fixed[TEXTURE] * moved[TEXTURE], _WINDOW)
+    gain = product / (blur(moved[TEXTURE] ** 2, _WINDOW) + _FAINT)
+    explained = gain * product / (blur(fixed[TEXTURE] ** 2, _WINDOW) + _FAINT)
     trust = 1 / np.sqrt(1 + _LEAST_NOISE - explained)
-    ours, theirs = np.stack(np.gradient(fixed[1])), np.stack(np.gradient(moved[1]))
-    # An edge counts only near one that faces the same way, so a lost piece is not stretched over.
-    facing = np.maximum((ours * theirs).sum(axis=0), 0) * fixed[2] * moved[2]
-    weight = np.sqrt(_OUTLINE_WEIGHT * 2 * facing / ((ours**2 + theirs**2).sum(axis=0) + 1e-4))
-    return Mismatch(
-        np.stack([trust * (fixed[0] - gain * moved[0]), weight * (fixed[1] - moved[1])]),
-        np.stack([trust * gain * np.stack(np.gradient(moved[0])), weight / 2 * (ours + theirs)]),
-        float(np.sqrt((explained * fixed[1]).sum() / (fixed[1].sum() + 1e-6))),
-    )
+    residuals = [trust * (fixed[TEXTURE] - gain * moved[TEXTURE])]
+    slopes = [trust * gain * np.stack(np.gradient(moved[TEXTURE]))]
+    for channel, weight in _WEIGHTS.items():
+        ours, theirs = (np.stack(np.gradient(side[channel])) for side in (fixed, moved))
+        # A slope counts only near one that faces the same way, so no lost piece is stretched over.
+        facing = np.maximum((ours * theirs).sum(axis=0), 0) * fixed[SEEN] * moved[SEEN]
+        trust = np.sqrt(2 * weight * facing / ((ours**2 + theirs**2).sum(axis=0) + 1e-4))
+        residuals.append(trust * (fixed[channel] - moved[channel]))
+        slopes.append(trust / 2 * (ours + theirs))
+    agreement = _mean(explained * fixed[OUTLINE], fixed[OUTLINE]) ** 0.5
+    return Mismatch(np.stack(residuals), np.stack(slopes), agreement)
 
 
 def overlap(fixed: np.ndarray, moved: np.ndarray) -> float:
-    """The Dice coefficient of the outlines."""
-    ours, theirs = (side[1] * fixed[2] * moved[2] for side in (fixed, moved))
-    return float(2 * np.minimum(ours, theirs).sum() / ((ours + theirs).sum() + 1e-6))
-
-
-def _regression(fixed: np.ndarray, moved: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Around each voxel, the slope of one texture on the other, and the share it explains."""
-    product = blur(fixed * moved, _WINDOW)
-    gain = product / (blur(moved**2, _WINDOW) + _FAINT)
-    return gain, gain * product / (blur(fixed**2, _WINDOW) + _FAINT)
+    """The Dice coefficient of the masks, where both were seen."""
+    ours, theirs = (side[OUTLINE] * fixed[SEEN] * moved[SEEN] for side in (fixed, moved))
+    return 2 * _mean(np.minimum(ours, theirs), ours + theirs)

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.linalg import expm
 
 from plaquemap.registration.greedy.kernels import interpolate, lattice, transformed
-from plaquemap.registration.greedy.likeness import mismatch
+from plaquemap.registration.greedy.likeness import OUTLINE, mismatch
 
 LinearModel = Literal["rigid", "similarity", "affine"]
 _SETTLED = 0.02
@@ -37,17 +37,17 @@ def _fit_level(
     axes, radius = len(points), max(fixed.shape[1:]) / 2
     centred = np.eye(axes + 1)
     centred[:axes] = np.c_[np.eye(axes), -np.array(fixed.shape[1:]) / 2] / radius
-    used = np.flatnonzero(fixed[1] > 0.01)
+    count, used = points[0].size, np.flatnonzero(fixed[OUTLINE] > 0.01)
     places = transformed(centred, points.reshape(axes, -1)[:, used])
     places = np.vstack([places, np.ones_like(places[:1])])
     basis = motions[:, :axes].reshape(len(motions), -1)
     for _ in range(steps):
         problem = mismatch(fixed, interpolate(moving, transformed(affine, points)))
-        slopes = np.moveaxis(problem.slopes.reshape(2, axes, -1).take(used, axis=2), 0, 1)
+        slopes = np.moveaxis(problem.slopes.reshape(-1, axes, count).take(used, axis=2), 0, 1)
         jacobian = (slopes[:, None] * places[:, None]).reshape(basis.shape[1], -1)
         curvature = basis @ (jacobian @ jacobian.T) @ basis.T
         curvature += (_DAMPING * curvature.diagonal().mean() + 1e-6) * np.eye(len(basis))
-        pull = basis @ (jacobian @ problem.residuals.reshape(2, -1).take(used, axis=1).ravel())
+        pull = basis @ (jacobian @ problem.residuals.reshape(-1, count).take(used, axis=1).ravel())
         step = _BOLDNESS * np.linalg.solve(curvature, pull)
         step /= max(1, np.abs(step).max())
         motion = expm(np.tensordot(step / radius, motions, 1))

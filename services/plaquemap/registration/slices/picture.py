@@ -2,15 +2,11 @@
 
 from dataclasses import dataclass
 
-import cv2
 import numpy as np
-from scipy import ndimage
 
 from plaquemap.registration.greedy.kernels import blur, interpolate, lattice, transformed
 
 _MARGIN = 0.12
-_GAP = 0.015
-"""Clefts narrower than twice this share of the tissue's length are not part of its outline."""
 
 
 @dataclass(frozen=True)
@@ -70,7 +66,7 @@ class Picture:
         return image, mask, unseen
 
     def prepared(self, size: int) -> "Picture":
-        """Grey, with at most `size` square pixels along the tissue, which is made solid."""
+        """Grey, with at most `size` square pixels along the tissue."""
         tissue = self.tissue_um
         length = float(np.ptp(tissue, axis=1).max()) + min(self.pixel_um)
         pixel = max(length / size, min(*self.pixel_um, length / 48))
@@ -83,11 +79,5 @@ class Picture:
         at = self.plane.to_index(plane.points_um)
         image, mask = interpolate(np.stack(channels), at)
         within = ((at > -0.5) & (at < np.reshape(grey.shape, (2, 1, 1)) - 0.5)).all(axis=0)
-        solid = _solid(mask > 0.5, round(_GAP * length / pixel))
-        return Picture(image, solid & within, plane.pixel_um, plane.origin_um, solid & ~within)
-
-
-def _solid(mask: np.ndarray, reach: int) -> np.ndarray:
-    """One mask may leave out ventricles, sulci and tears where the other takes them in."""
-    disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * reach + 1,) * 2)
-    return ndimage.binary_fill_holes(cv2.morphologyEx(mask.astype(np.uint8), cv2.MORPH_CLOSE, disc))
+        mask = mask > 0.5
+        return Picture(image, mask & within, plane.pixel_um, plane.origin_um, mask & ~within)

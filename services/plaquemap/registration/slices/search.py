@@ -52,9 +52,9 @@ def _area(picture: Picture) -> float:
 
 def edge_features(image: np.ndarray, mask: np.ndarray, unseen: np.ndarray) -> np.ndarray:
     """Edges as complex numbers. Inner ones have their angle doubled, to forget their sign."""
-    [(texture, outline, trust)] = pyramid(image, mask, unseen, 1)
+    [(texture, outline, _, seen)] = pyramid(image, mask, unseen, 1)
     inner, outer = (down + 1j * across for down, across in map(np.gradient, (texture, outline)))
     inner = inner**2 / (np.abs(inner) + 1e-6)
     inner = blur(inner.real.copy(), 0.8) + 1j * blur(inner.imag.copy(), 0.8)
     inner, outer = (edges / (np.linalg.norm(edges) + 1e-6) for edges in (inner, outer))
-    return np.stack([inner, outer * trust])
+    return np.stack([inner, outer * seen])

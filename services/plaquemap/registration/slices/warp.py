@@ -56,6 +56,13 @@ class Warp:
             points = points + (first - transformed(back, self.of_lattice(points))) / 2
         return Warp.through(back, plane, points)
 
+    def strain(self, points_um: np.ndarray) -> np.ndarray:
+        """At (n, 2) points, the greatest stretch or squeeze beyond the affine's, as a logarithm."""
+        steps = np.diag(self.plane.pixel_um)
+        slopes = [(self(points_um + s) - self(points_um - s)) / (2 * s.sum()) for s in steps]
+        own = np.linalg.solve(self.affine[:2, :2], np.stack(slopes, axis=2))
+        return np.abs(np.log(np.linalg.svd(own, compute_uv=False) + 1e-6)).max(axis=1)
+
     def to_arrays(self) -> dict[str, np.ndarray]:
         return {
             "affine": self.affine,
