@@ -58,6 +58,10 @@ bench-accuracy: .venv/dev-installed
 	$(BIN)/python -m benchmarks.accuracy --data $(DATA)
 	$(BIN)/python -m benchmarks.sides --data $(DATA)
 
+bench-blockface: .venv/dev-installed .venv-peers/installed
+	$(BIN)/python -m benchmarks.landmarks --peers $(PEERS)/python --data $(DATA)
+	$(BIN)/python -m benchmarks.blockface --data $(DATA)
+
 bench-registration: .venv/dev-installed .venv-peers/installed
 	$(BIN)/python -m benchmarks.registration --peers $(PEERS)/python --data $(DATA)
 	$(BIN)/python -m benchmarks.templates --data $(DATA)

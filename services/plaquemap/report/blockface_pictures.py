@@ -1,15 +1,12 @@
-"""Pictures by which to judge photographs, sections and scans, and how they were aligned."""
+"""Pictures by which to judge the photographs' outlines, and the sections' fits."""
 
 import io
 from collections.abc import Iterable
 
 import numpy as np
-import pandas as pd
-from matplotlib.figure import Figure
 from PIL import Image, ImageDraw
 from scipy import ndimage
 
-from plaquemap.measurement.pet import Comparison
 from plaquemap.registration.slices import Picture, Warp, pull
 from plaquemap.registration.slices.picture import Plane
 
@@ -42,20 +39,6 @@ def sheet(tiles: Iterable[Tile]) -> bytes:
         page.paste(Image.fromarray(rgb), (left, top + _CAPTION))
         ImageDraw.Draw(page).text((left + 2, top + 1), caption[-32:], "black")
     page.save(png := io.BytesIO(), "PNG")
-    return png.getvalue()
-
-
-def pet_scatter(marker: str, comparison: Comparison, regions: pd.DataFrame | None) -> bytes:
-    figure = Figure((5.5, 4), dpi=110, layout="constrained")
-    axes = figure.subplots()
-    histology, pet, weights = comparison.pairs()
-    if len(weights):
-        axes.hist2d(100 * histology, pet, 80, weights=weights, cmap="Blues", norm="log", cmin=0.5)
-    if regions is not None:
-        axes.plot(regions["blurred_load_percent"], regions["pet"], "o", c="#d95f02", ms=4)
-    axes.set(xlabel=f"{marker} load at the PET's resolution (%)", ylabel="PET")
-    axes.set_title("Voxels (blue)" + " and regions (orange)" * (regions is not None), size=10)
-    figure.savefig(png := io.BytesIO(), format="png")
     return png.getvalue()
 
 

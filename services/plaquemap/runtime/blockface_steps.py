@@ -36,7 +36,7 @@ def placing_steps(job: SeriesJob, tissues: dict[str, Step]) -> list[Step]:
 
 def pet_step(job: SeriesJob, maps: Step, placing: list[Step]) -> Step:
     assert job.settings.mri
-    needs = {s.name: s for s in placing if s.name in ("block", "mri", "aligned", "pet", "placing")}
+    needs = {s.name: s for s in placing if s.name in ("aligned", "pet", "placing")}
     files = [outputs.PET_CORRELATION, *map(outputs.blurred_key, job.series.markers)]
     files += [outputs.PET_REGIONS] * bool(job.settings.mri.regions)
     step = Step("compared", _VERSIONS["compared"], [*needs.values(), maps], files)
@@ -53,9 +53,9 @@ def _block(job: SeriesJob) -> Step:
     depends_on = [_VERSIONS["block"], _given(job, job.settings.blockface), job.series.orientation]
     step = Step("block", depends_on, [], [outputs.BLOCK, outputs.BLOCK_MASK, outputs.MOVES])
     groups = Cut((len(job.series.photographs), 1, 1), (_PHOTOGRAPHS_AT_ONCE, 1, 1))
-    steps = SlideSteps(job, step, {}).then("", "preprocess.blockface.learn_colours")
-    steps.then("Reading photographs", "preprocess.blockface.outline_photographs", groups)
-    return steps.then("Stacking photographs", "preprocess.blockface.stack_photographs").step
+    steps = SlideSteps(job, step, {}).then("", "register.photographs.learn_colours")
+    steps.then("Reading photographs", "register.photographs.outline_photographs", groups)
+    return steps.then("Stacking photographs", "register.photographs.stack_photographs").step
 
 
 def _mri(job: SeriesJob) -> Step:
@@ -64,7 +64,7 @@ def _mri(job: SeriesJob) -> Step:
     files = [job.series.fingerprint_of(place) for place in (keys.image, keys.mask)]
     step = Step("mri", [_VERSIONS["mri"], files], [], [outputs.MRI, outputs.MRI_MASK])
     steps = SlideSteps(job, step, {})
-    return steps.then("Preparing the MRI", "preprocess.blockface.prepare_mri").step
+    return steps.then("Preparing the MRI", "register.photographs.prepare_mri").step
 
 
 def _aligned(job: SeriesJob, needs: dict[str, Step]) -> Step:

@@ -7,6 +7,7 @@ from plaquemap.core.messages import SeriesJob
 from plaquemap.core.series import Slide
 from plaquemap.formats import layout as run_layout
 from plaquemap.formats.slides import layout
+from plaquemap.runtime.blockface_steps import pet_step, placing_steps
 from plaquemap.runtime.series_steps import placing_step
 from plaquemap.runtime.slide_steps import SlideSteps
 from plaquemap.runtime.steps import Step
@@ -35,18 +36,12 @@ def plan_series(job: SeriesJob) -> list[Step]:
 def _placing(job: SeriesJob, tissues: dict[str, Step]) -> list[Step]:
     """The last one's folder has the placements."""
     if job.settings.blockface:
-        from plaquemap.runtime import blockface_steps  # Slow to import.
-
-        return blockface_steps.placing_steps(job, tissues)
+        return placing_steps(job, tissues)
     return [placing_step(job, tissues)] if job.settings.atlas else []
 
 
 def _after_maps(job: SeriesJob, maps: Step, placing: list[Step]) -> list[Step]:
-    if not job.settings.pet:
-        return []
-    from plaquemap.runtime.blockface_steps import pet_step
-
-    return [pet_step(job, maps, placing)]
+    return [pet_step(job, maps, placing)] if job.settings.pet else []
 
 
 def _image(job: SeriesJob, slide: Slide) -> Step:

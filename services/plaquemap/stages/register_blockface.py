@@ -12,7 +12,7 @@ from plaquemap.core.messages import SeriesTask
 from plaquemap.core.resampling import resample
 from plaquemap.core.scan import Scan
 from plaquemap.core.series import Slide
-from plaquemap.core.warping import pull_labels
+from plaquemap.core.warping import pull_image, pull_labels
 from plaquemap.formats import registration_folder as folder
 from plaquemap.formats.blockface import kept, outputs
 from plaquemap.formats.blockface.freesurfer import read_region_names, subject_atlas
@@ -24,7 +24,7 @@ from plaquemap.formats.results import write_map
 from plaquemap.formats.slides import surveys
 from plaquemap.formats.slides.surveys import ReportPart, Target
 from plaquemap.registration.blockface.pet import register_pet
-from plaquemap.registration.blockface.sections import fit_section, place_section
+from plaquemap.registration.blockface.sections import MOST_STRAIN, fit_section, place_section
 from plaquemap.registration.blockface.volume import register_block, solid_block
 from plaquemap.registration.brain import brightness_bands
 from plaquemap.registration.mappings import affine_mapping
@@ -57,6 +57,10 @@ def align_block(task: SeriesTask, store: Store) -> None:
         )
     ours = Space(grid=block.grid, orientation=block.orientation)
     folder.write_fit(store, REGISTRATION, fit.alignment, Spaces(sample=ours, target=space))
+    if "mri" in task.inputs:
+        cavities = Volume(solid * (1 - resample(mask.astype(np.float32), block.grid, grid)), grid)
+        share = brain * (1 - pull_image(cavities, target.grid, fit.alignment.to_sample))
+        store.write_arrays(f"{task.folder}/{kept.TISSUE}", {"share": share})
     text = (
         f"The block has {np.cbrt(np.prod(fit.quality.scale)):.0%} of the target's length, and "
         f"covers {fit.quality.target_covered:.0%} of its brain."
@@ -170,11 +174,16 @@ def _sections_part(figures: dict[Slide, dict[str, Any]], png: bytes) -> ReportPa
         f"{len(unsure)} sections fit about as well mirrored ({', '.join(unsure[:10])}). If you "
         "know which side up they lie, say so with `mirrored`."
     )
+    strained = np.median([own["strain"] for own in placed.values()]) > MOST_STRAIN
+    misnumbered = (
+        "Most sections had to be bent far to fit. Check that slides and photographs are numbered "
+        "alike."
+    )
     return ReportPart(
         title="Sections on their photographs",
         text="The most doubtful fits. Each photograph has its section's outline in orange. Beside "
         "it is the section as fitted, with the photograph's outline in blue.",
         pngs=[png],
         findings=[f"{len(placed)} of {len(figures)} sections were placed, {mirrored} mirrored"],
-        notes=[note] * bool(unsure),
+        notes=[note] * bool(unsure) + [misnumbered] * bool(strained),
     )

@@ -10,7 +10,6 @@ import pandas as pd
 from plaquemap.core.blockface import CheckMask
 from plaquemap.core.geometry import Grid, Volume
 from plaquemap.core.messages import SeriesTask
-from plaquemap.core.resampling import resample
 from plaquemap.core.warping import pull_image
 from plaquemap.formats import layout
 from plaquemap.formats.blockface import kept, outputs
@@ -20,10 +19,9 @@ from plaquemap.formats.registration_folder import read_alignment
 from plaquemap.formats.results import write_map, write_table
 from plaquemap.formats.slides.surveys import ReportPart, read_target, write_report_part
 from plaquemap.measurement.pet import by_region, compare_with_pet, weighted_r
-from plaquemap.registration.blockface.volume import solid_block
 from plaquemap.registration.slices import Warp, pull
 from plaquemap.registration.slices.picture import Plane
-from plaquemap.report.blockface_pictures import pet_scatter
+from plaquemap.report.pet_chart import pet_scatter
 from plaquemap.store.base import Store
 
 _COLUMNS = ["mask", "stage", "image", "dice", "mean_area_mm2"]
@@ -65,7 +63,8 @@ def check_masks(task: SeriesTask, store: Store) -> None:
 def correlate_pet(task: SeriesTask, store: Store) -> None:
     keys, markers = task.job.settings.pet, task.job.series.markers
     pet, _ = kept.kept_scan(store, task.inputs["pet"])
-    target, tissue = read_target(store, task.inputs["placing"]), _tissue(task, store)
+    target = read_target(store, task.inputs["placing"])
+    tissue = store.read_arrays(f"{task.inputs['aligned']}/{kept.TISSUE}")["share"]
     assert keys and target
     rows: list[dict[str, Any]] = []
     tables, pngs = [], []
@@ -107,16 +106,6 @@ def _pet_part(rows: list[dict[str, Any]], pngs: list[bytes], fwhm_mm: float) -> 
 def _read_map(store: Store, key: str) -> np.ndarray:
     with store.reading(key) as path:
         return read_scan(path).data
-
-
-def _tissue(task: SeriesTask, store: Store) -> np.ndarray:
-    """The share of each MRI voxel that is brain, less the cavities that the photographs show."""
-    block, mask = kept.kept_block(store, task.inputs["block"], None)
-    mri, more = kept.kept_scan(store, task.inputs["mri"])
-    solid, grid = solid_block(mask, block.grid)
-    cavities = Volume(solid * (1 - resample(mask.astype(np.float32), block.grid, grid)), grid)
-    back = read_alignment(store, layout.REGISTRATION).to_sample
-    return more["brain"] * (1 - pull_image(cavities, mri.volume.grid, back))
 
 
 def _overlaps(task: SeriesTask, store: Store, keys: CheckMask) -> Iterator[tuple]:

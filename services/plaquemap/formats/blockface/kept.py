@@ -10,6 +10,9 @@ from plaquemap.core.scan import Scan
 from plaquemap.registration.slices import Picture, Warp
 from plaquemap.store.base import Store
 
+TISSUE = "tissue.npz"
+"""The share of each MRI voxel that is brain, less the cavities that the photographs show."""
+
 
 def keep_photograph(store: Store, folder: str, name: str, photograph: Picture) -> None:
     grey = photograph.image.mean(axis=2).round().astype(np.uint8)

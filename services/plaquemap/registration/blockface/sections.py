@@ -12,7 +12,8 @@ from plaquemap.core.series import Slide
 from plaquemap.registration.slices import Picture, SliceFit, Warp, register_slices
 from plaquemap.registration.slices.fit import MIRROR_LEAD
 
-_LEAST_AGREEMENT, _LEAST_OVERLAP = 0.55, 0.6
+MOST_STRAIN = 0.2
+_LEAST_AGREEMENT, _LEAST_AGREEMENT_IF_STRAINED, _LEAST_OVERLAP = 0.25, 0.55, 0.6
 _SCALES, _MOST_STRETCH = (0.45, 1.5), 1.6
 _FEWEST_PIXELS = 100
 _DEPOSIT = 0.02
@@ -30,18 +31,19 @@ def fit_section(
         _without_deposits(section), photograph, mirrored=mirrored, landmarks=landmarks
     )
     linear, points = fit.warp.affine[:2, :2], section.tissue_um.T
+    strain = float(np.median(fit.warp.strain(points[:: 1 + len(points) // 2000])))
     side_unsure = fit.mirror_margin < 2 * MIRROR_LEAD
     figures: dict[str, Any] = {
         "agreement": fit.agreement,
         "outline_dice": fit.overlap,
-        "strain": np.median(fit.warp.strain(points[:: 1 + len(points) // 2000])),
+        "strain": strain,
         "scale": 1 / np.sqrt(abs(np.linalg.det(linear))),
         "rotation_degrees": np.degrees(np.arctan2(linear[1, 0], linear[0, 0])),
         "mirrored": fit.mirrored,
         "side_unsure": side_unsure,
-        "doubt": 1 - fit.score + 0.25 * side_unsure,
+        "doubt": 1 - fit.score + strain + 0.25 * side_unsure,
     }
-    problem = _problem(fit, figures["scale"], landmarks is not None)
+    problem = _problem(fit, figures["scale"], strain, landmarks is not None)
     return fit.warp, figures | ({"problem": problem} if problem else {})
 
 
@@ -55,13 +57,15 @@ def _without_deposits(section: Picture) -> Picture:
     return replace(section, image=np.min(closed, axis=0))
 
 
-def _problem(fit: SliceFit, scale: float, guided: bool) -> str | None:
+def _problem(fit: SliceFit, scale: float, strain: float, guided: bool) -> str | None:
     if not _SCALES[0] <= scale <= _SCALES[1]:
         return f"It is {scale:.2g} times as large as in its photograph. Check both pixel sizes."
     if guided:
         return None
     stretched = np.linalg.cond(fit.warp.affine[:2, :2]) > _MOST_STRETCH
-    if stretched or fit.agreement < _LEAST_AGREEMENT or fit.overlap < _LEAST_OVERLAP:
+    # Any two sections of a brain agree somewhat, if they are bent far enough.
+    needed = _LEAST_AGREEMENT_IF_STRAINED if strain > MOST_STRAIN else _LEAST_AGREEMENT
+    if stretched or fit.agreement < needed or fit.overlap < _LEAST_OVERLAP:
         return "It does not match its photograph. Check which that is, or give `landmarks`."
     return None
 

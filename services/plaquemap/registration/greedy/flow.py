@@ -7,7 +7,7 @@ from plaquemap.registration.greedy.likeness import Mismatch, mismatch
 
 # In voxels of the level at hand. A step this short and this smooth cannot fold.
 _LONGEST_STEP, _STEP_SIGMA = 0.7, 4.5
-_FIELD_SIGMAS, _AGREEMENTS = (2.6, 1.3), (0.35, 0.6)
+_FIELD_SIGMAS, _AGREEMENTS = (2.6, 1.6), (0.35, 0.6)
 """Images with little in common, such as different sections, bend less: they would fit chance."""
 _BOLDNESS = 3.0
 _DAMPING = 0.15
