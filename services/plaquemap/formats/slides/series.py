@@ -21,6 +21,10 @@ _MASKS = ("grey_matter", "damage", "normalisation_region")
 _COPIED = ("thickness_um", "batch", "blockface", "landmarks", "mirrored", *_MASKS)
 _ONLY_FOR_VOLUMES = ("channel", "reference", "reference_channel", "thick_sections", "destripe")
 _LARGEST_SLIDE_UM = 500_000
+_UNKNOWN_DISTANCES = (
+    "The images are taken as separate sections at unknown distances, so no volumes are given. "
+    "Give --spacing for a series, or --overlap if they are camera tiles."
+)
 
 
 def describe_series(settings: Settings) -> Series:
@@ -43,11 +47,9 @@ def describe_series(settings: Settings) -> Series:
     nowhere = {"number": 0, "position_um": 0, "reach_um": (0, 0)}
     controls = [_describe(row, names[row], settings, nowhere) for row in rows if row.control]
     _refuse_wrong_count(slides, settings)
-    if len(slides) > 1 and not (positions.known or settings.anchoring):
-        notes.append(
-            "The images are taken as separate sections at unknown distances, so no volumes are "
-            "given. Give --spacing for a series, or --overlap if they are camera tiles."
-        )
+    notes += [_UNKNOWN_DISTANCES] * (
+        len(slides) > 1 and not (positions.known or settings.anchoring)
+    )
     others = [
         *(p for row in rows if not row.lost for p in places_in(row) if p != row.image),
         *named_beside(settings),
