@@ -43,6 +43,13 @@ def test_nuclei_glass_dirt_and_beige_tissue_stay_empty(mark):
     assert mark(image).mean() < 1e-4
 
 
+@pytest.mark.parametrize("colour", [(130, 85, 50), (90, 50, 25), (200, 60, 80)])
+def test_a_smooth_deposit_wider_than_the_networks_view_has_no_hole(mark, colour):
+    disc = np.hypot(*(np.indices((300, 300)) - 150)) < 90
+    image = np.where(disc[..., None], colour, (225, 205, 185)).astype(np.uint8)
+    assert dice(mark(image), disc) > 0.99
+
+
 def test_a_tile_does_not_depend_on_which_others_are_scored(segmenter):
     image = np.tile(scene(2)[0], (3, 4, 1))
     whole = score_image(image, MODEL.card, segmenter)

@@ -34,6 +34,7 @@ def test_the_default_learns_a_much_fainter_stain_from_masks(tmp_path):
     assert len(result.card.data.held_out) == 1 and abs(result.card.scores.load_bias) < 0.02
     before, after = (plaquemap.evaluate(m, test, voxel_size=PIXEL) for m in ("default", result.out))
     assert after.overall.dice > max(0.8, before.overall.dice + 0.2)
+    assert "made with 3 of these" in plaquemap.evaluate(result.out, data, voxel_size=PIXEL).notes[0]
     written = (result.out / "model.json").stat().st_mtime_ns
     assert plaquemap.train(data, result.out, voxel_size=PIXEL, steps=30) == result
     assert (result.out / "model.json").stat().st_mtime_ns == written

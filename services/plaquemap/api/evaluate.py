@@ -14,7 +14,14 @@ import numpy as np
 import pandas as pd
 from natsort import natsorted
 
-from plaquemap.api.evaluate_inputs import Found, is_model, patch_segmenter, patches_for, read_found
+from plaquemap.api.evaluate_inputs import (
+    Found,
+    is_model,
+    notes_on_model,
+    patch_segmenter,
+    patches_for,
+    read_found,
+)
 from plaquemap.core.errors import InputError
 from plaquemap.core.geometry import Vector
 from plaquemap.core.settings import parse_settings
@@ -116,6 +123,15 @@ def evaluate(
     if curves is not None and Path(curves).suffix.lower() not in _CURVE_FILES:
         raise InputError(f"--curves must end in one of {', '.join(_CURVE_FILES)}.")
     given_um = _given_size(truth, voxel_size)
+    result = replace(_compare(prediction, truth, given_um, marker, probabilities), as_json=json)
+    if curves is not None:
+        _write_curves(result.curves, Path(curves).expanduser())
+    return result
+
+
+def _compare(
+    prediction: Path, truth: Path, given_um: Vector | None, marker: str | None, probabilities: bool
+) -> Evaluation:
     with naming_damage(truth):
         truths = _masks(truth)
     with naming_damage(prediction):
@@ -132,9 +148,9 @@ def evaluate(
         for name, path in predictions.items()
     )
     groups = read_groups(child(truth, BLOCKS) if truth.is_dir() else truth / BLOCKS, truths)
-    result = replace(_score(pairs, groups), as_json=json)
-    if curves is not None:
-        _write_curves(result.curves, Path(curves).expanduser())
+    result = _score(pairs, groups)
+    if is_model(prediction):
+        result.notes.extend(notes_on_model(prediction, predictions))
     return result
 
 

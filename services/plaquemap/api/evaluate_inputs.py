@@ -70,6 +70,13 @@ def patches_for(truth: Path, masks: Collection[str]) -> dict[str, Path]:
     return patches
 
 
+def notes_on_model(folder: Path, names: Collection[str]) -> list[str]:
+    data = load_stain_model(str(folder)).card.data
+    if data and (seen := len(set(data.images).intersection(names))):
+        return [f"The model was made with {seen} of these images, so expect less on others."]
+    return []
+
+
 def patch_segmenter(folder: Path, given_um: Vector | None) -> Callable[[Path], Found]:
     model = load_stain_model(str(folder))
     return functools.partial(_segment, parse_pixel_size(given_um), model, start_segmenter(model))

@@ -25,7 +25,7 @@ from plaquemap.training.stains.validation import hold_out
 
 _VERSION = 1
 """Raise it when a method changes, so that training does not resume from the old one's state."""
-_POOR_DICE = 0.6
+_POOR_DICE, _POOR_BIAS = 0.6, 0.1
 _TRUTHS = {
     "masks": "masks",
     "boxes": "outlines that the boxes imply",
@@ -52,8 +52,8 @@ class SectionTraining:
         ]
         if data.labels != "masks":
             lines.append("Note: Only masks say how much deposit there is. Look at the outlines.")
-        if scores.dice < _POOR_DICE:
-            lines.append("Note: This model is poor. Check the labels, and label more images.")
+        if scores.dice < _POOR_DICE or abs(scores.load_bias) > _POOR_BIAS:
+            lines.append("Note: This model is poor. Check the labels, add some, or train longer.")
         return "\n".join([*lines, f"Use it with: plaquemap run SLIDE --model {self.out} ..."])
 
 

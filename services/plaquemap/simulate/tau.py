@@ -40,6 +40,8 @@ class Staining:
     """How far all colours may be turned about grey, either way."""
     haze: float = 0.25
     """The most chromogen that lies evenly over the tissue, as it does in thick sections."""
+    grain: tuple[float, float] = (0.1, 0.3)
+    """The deviation of density within a deposit, as a share of it."""
 
 
 TAU, USUAL = Pathology(), Staining()
@@ -99,7 +101,7 @@ def _draw(
             for outline in outlines():
                 points = place + outline * turn
                 pen.polygon(np.column_stack([points.real, points.imag]).ravel().tolist(), density)
-    grain = 1 + rng.uniform(0.1, 0.3) * texture(rng, shape, max(2 / step_um, 2))
+    grain = 1 + rng.uniform(*staining.grain) * texture(rng, shape, max(2 / step_um, 2))
     return np.asarray(canvas) * grain.clip(0.4, None)
 
 

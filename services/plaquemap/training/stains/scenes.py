@@ -41,12 +41,14 @@ def make_scene(
     else:
         tissue, own = _made_up_tissue(pixel_um, side, rng), np.zeros((side, side), np.float32)
         haze = 0.05
-    staining = Staining((0.55, 3.5), 1.2 * pixel_um if pixel_um < 3 else 0.6 * pixel_um, 15, haze)
+    blur_um = pixel_um * (1.2 if pixel_um < 3 else 0.6)
+    # Some deposits are smooth, or the network would tell them from tinted tissue by grain alone.
+    staining = Staining((0.55, 3.5), blur_um, 15, haze, (0, 0.3 * int(rng.integers(2))))
     pathology = _pathology(pixel_um, side, rng)
-    if rng.uniform() < 0.08:  # A field wider than the network's view must be dense to count.
+    if rng.uniform() < 0.16:  # A field wider than the network's view must be dense to count.
         area_mm2 = (side * pixel_um / 1000) ** 2
-        pathology = Pathology(0, 0, 3 / area_mm2, (20 * pixel_um, side * pixel_um))
-        staining = replace(staining, density=(1.2, 3.5))
+        pathology = Pathology(0, 0, 4 / area_mm2, (30 * pixel_um, 2 * side * pixel_um))
+        staining = replace(staining, density=(1.15, 3.5))
     image, share = stain(tissue, pixel_um, rng, pathology, staining)
     share = (1 - (1 - share) * (1 - own)).astype(np.float16)
     return LabelledSection("", "", image, pixel_um, share, np.broadcast_to(True, share.shape))
@@ -109,7 +111,8 @@ def _made_up_tissue(pixel_um: float, side: int, rng: np.random.Generator) -> np.
     absorbed = (amount + nuclei * rng.uniform(0, 2.5))[..., None] * _counterstain(rng)
     # Myelin, thickness and unspecific chromogen make tissue beige or pink.
     tint = rng.dirichlet([1, 0.4, 0.3]) @ CHROMOGENS
-    absorbed += (rng.uniform(0, 0.88) ** 2 * np.exp(0.15 * field(10, 100)))[..., None] * tint
+    strength = rng.uniform(0, 0.88) ** 2 * np.exp(0.15 * field(10, 100) - amount / 2)
+    absorbed += np.minimum(strength, 0.8)[..., None] * tint
     absorbed *= (field(30, 200) > rng.uniform(-2.5, 0))[..., None]
     dirt = (field(2, 30) > rng.uniform(1.5, 5)) * rng.uniform(0.3, 4)
     return transmitted(absorbed + dirt[..., None] + rng.uniform(0, 0.12)).clip(0)

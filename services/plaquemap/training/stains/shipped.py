@@ -16,7 +16,7 @@ from plaquemap.training.stains.validation import curves_of, threshold_of
 
 _PIXEL_SIZES_UM = 1.0, 2.5, 5.0, 13.0, 60.0
 _COARSEST_UM = 2000.0
-_SIDE, _VALIDATION_SIDE, _VALIDATION_SCENES = 112, 224, 100
+_SIDE, _VALIDATION_SIDE, _VALIDATION_SCENES = 112, 160, 100
 
 
 def train_shipped(
