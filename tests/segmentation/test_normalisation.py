@@ -74,3 +74,12 @@ def test_steady_noise_ignores_a_steep_layer_but_follows_the_brain():
     layered[4:7] *= 3
     steady = normalisation.steady_noise(normalisation.Background(0 * noise, layered))
     assert steady.noise == pytest.approx(noise, rel=0.06)
+
+
+def test_a_mosaics_ragged_face_is_not_taken_for_noise():
+    image = np.random.default_rng(0).normal(600, 30, (32, 32, 64)).astype(np.uint16)
+    clean = normalisation.measure_patches(image)
+    image[:6] = 0
+    ragged = normalisation.measure_patches(image, padded=True)
+    assert ragged.noise == pytest.approx(clean.noise, rel=0.05)
+    assert ragged.level == pytest.approx(clean.level, abs=2)
