@@ -50,14 +50,15 @@ def depth_chart(depth: pd.DataFrame) -> LoadChart | None:
 
 
 def series_chart(sections: pd.DataFrame) -> LoadChart | None:
-    """One marker's load in each section, or None if there is no series to speak of."""
+    """One marker's load in each section, or None if there is nothing to compare."""
     loads = zip(sections["section"], sections["load_percent"], strict=True)
     columns = [
         Column(place + 0.55, place + 1.45, {"plain": load}, f"{name}: load {number(load)}%")
         for place, (name, load) in enumerate(loads)
         if pd.notna(load)
     ]
-    return LoadChart("Place in the series", columns) if len(columns) > 1 else None
+    worth_drawing = len(columns) > 1 and sections["load_percent"].any()
+    return LoadChart("Place in the series", columns) if worth_drawing else None
 
 
 def _ticks(top: float) -> list[float]:

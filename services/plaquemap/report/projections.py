@@ -1,5 +1,6 @@
 """A whole volume as slabs with their objects (Chen 2023, figure 4E), and as middle planes."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,7 +11,7 @@ from plaquemap.core.orientation import side_labels
 from plaquemap.report.dots import Colouring, Dots, spread
 from plaquemap.report.pictures import Picture, greys, tinted
 
-SLAB_UM = 300.0
+_SLAB_UM = 300.0
 _SLAB_PIXELS, _PLANE_PIXELS = 660, 512
 _ANATOMY_BRIGHTNESS = 0.42
 
@@ -27,10 +28,10 @@ def project_slabs(
     """Slabs across the first axis, spread over the tissue. Objects are discs of their size."""
     grid = overview.grid
     planes, *around = _extent(tissue)
-    thickness = min(max(1, round(SLAB_UM / grid.voxel_um[0])), planes.stop - planes.start)
-    count, spare = divmod(planes.stop - planes.start, thickness)
-    starts = planes.start + spare // 2 + thickness * spread(count, most)
-    means = [overview.data[(slice(z, z + thickness), *around)].mean(axis=0) for z in starts]
+    depth = planes.stop - planes.start
+    count = math.ceil(depth / max(1, round(_SLAB_UM / grid.voxel_um[0])))
+    slabs = planes.start + depth * (spread(count, most)[:, None] + [0, 1]) // count
+    means = [overview.data[(slice(*slab), *around)].mean(axis=0) for slab in slabs]
     white = float(np.percentile(means, 99))
 
     corner_um = grid.to_um(np.array([0, around[0].start, around[1].start]) - 0.5)
@@ -40,8 +41,8 @@ def project_slabs(
     colours = np.array([ImageColor.getrgb(colour) for _, colour in colouring.legend], np.uint8)
     along = dots.points_um[:, 0] - np.float32(corner_um[0])
     panels = []
-    for start, mean in zip(starts, means, strict=True):
-        near, far = np.multiply([start, start + thickness], grid.voxel_um[0])
+    for slab, mean in zip(slabs, means, strict=True):
+        near, far = slab * grid.voxel_um[0]
         inside = dots[np.flatnonzero((along >= near) & (along < far))]
         shades = Image.fromarray((_ANATOMY_BRIGHTNESS * greys(mean, white)[0]).astype(np.uint8))
         image = shades.resize((shape[1], shape[0]), Image.Resampling.BILINEAR).convert("RGB")
@@ -56,8 +57,11 @@ def middle_planes(overview: Volume, tissue: np.ndarray) -> list[Panel]:
     """Across each of the image's own axes, with what is not tissue tinted."""
     grid, panels = overview.grid, []
     for axis, name in enumerate("zyx"):
-        middle = grid.shape[axis] // 2
         down, across = (other for other in range(3) if other != axis)
+        # The image's own middle can lie in the gap of a lost section.
+        filled = tissue.any(axis=(down, across))
+        choices = np.flatnonzero(filled | ~filled.any())
+        middle = choices[len(choices) // 2]
         plane, inside = (np.moveaxis(array, axis, 0)[middle] for array in (overview.data, tissue))
         shades, _ = greys(plane, float(np.percentile(plane, 99)))
         extent_um = grid.extent_um[down], grid.extent_um[across]

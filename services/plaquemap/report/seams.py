@@ -34,8 +34,8 @@ class Assembly:
         """What went wrong is in the run's notes."""
         checks = []
         if len(self.seams) and not self.seams["weak"].any():
-            off = self.seams["residual_px"].max()
-            finding = f"All {len(self.seams):,} were matched, and agree within {off:.1f} voxels."
+            least = self.seams["confidence"].min()
+            finding = f"All {len(self.seams):,} were matched. The least confidence is {least:.2f}."
             checks.append(Check("Seams", finding, False, anchor="seams"))
         if self.sections is not None and not self.sections["poor_match"].any():
             count = (self.sections["state"] != "lost").sum()

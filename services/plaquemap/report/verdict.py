@@ -142,7 +142,7 @@ def check_depth(depth: pd.DataFrame) -> Iterator[Check]:
 def check_sections(sections: pd.DataFrame) -> Iterator[Check]:
     odd = (sections["concern"] != "").sum()
     if odd or len(sections) > 1:
-        finding = f"{odd:,} of {len(sections):,} stand out in their placement, tissue or load."
+        finding = f"Standing out in placement, tissue or load: {odd:,} of {len(sections):,}."
         yield Check("Sections", finding, odd > 0, anchor="sections" if odd else "")
 
 
