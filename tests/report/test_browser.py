@@ -88,19 +88,19 @@ def test_the_tree_folds_sorts_and_searches(show):
     scene = make_scene(only=LEFT)
     quantities = scene.quantify()
     tree = show(report_of(scene, quantities)).locator(".tree")
-    rows = tree.locator("tbody th span")
+    rows = tree.locator("tbody th")
 
     def shown():
-        return [text.split()[0] for text in rows.all_inner_texts()]
+        return [text.split()[-1] for text in rows.all_inner_texts()]
 
-    assert shown() == ["root", "grey", "CTX", "NA", "CM", "fiber", "cm", "outside"]
+    assert shown() == ["root", "grey", "CTX", "NA", "CM", "tracts", "cm", "outside"]
     tree.locator("tr", has_text="Grey matter").get_by_role("button").click()
-    assert shown() == ["root", "grey", "fiber", "cm", "outside"]
+    assert shown() == ["root", "grey", "tracts", "cm", "outside"]
     tree.get_by_role("searchbox").fill(" LAYER  1")
     assert shown() == ["root", "grey", "CTX", "NA"]
     tree.get_by_role("searchbox").fill("")
     tree.get_by_role("button", name="Region", exact=True).click()
-    assert shown() == ["outside", "root", "fiber", "cm", "grey", "CM", "CTX", "NA"]
+    assert shown() == ["outside", "root", "tracts", "cm", "grey", "CM", "CTX", "NA"]
 
     left = quantities.regions.query("hemisphere == 'left'").set_index("acronym")
     falling = left["load_percent"][["NA", "CM", "cm"]].nlargest(3).index.tolist()

@@ -54,7 +54,7 @@ def test_a_flat_atlas_gives_the_regions_with_the_most_deposit():
     )
     rows = regions.query("hemisphere == 'both' and region_id > 1")
     most = rows.nlargest(MOST_DIVISIONS, "object_volume_mm3")["region_id"]
-    assert main_divisions(regions) == most.tolist()
+    assert set(main_divisions(regions)) == set(most)
 
 
 def test_typical_objects_follow_the_sizes_and_profiles_follow_the_area():

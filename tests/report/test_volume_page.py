@@ -81,6 +81,7 @@ def test_a_sound_sample_passes_every_check(scene, healthy):
         ("Shapes", "objects", "id < 20", "vessel_shaped", True),
         ("Shapes", "objects", "index == 0", "volume_um3", 1e8),
         ("Saturation", "objects", "id < 20", "max_intensity", 65535),
+        ("Load", "summary", "index == 0", "load_percent", 60.0),
         ("Depth", "depth", "depth_from_um > 0", "object_volume_mm3", 1e-6),
         ("Sides", "regions", "hemisphere == 'left'", "load_percent", 0.01),
         ("Outside the atlas", "regions", "region_id == 0", "object_volume_mm3", 1e-3),

@@ -91,6 +91,9 @@ def test_an_anchoring_is_followed_and_a_slide_without_one_is_left_out(cut):
     assert len(errors_um) > 0.8 * len(cut[1]) and np.median(errors_um) < 10
     assert sections["concern"].iloc[-1] == "It is not anchored."
     np.testing.assert_allclose(sections["interval_um"][:8], SPACING_UM / SHRUNK, rtol=0.02)
+    report = (cut[0] / "out" / "report.html").read_text("utf-8")
+    assert f"{len(errors_um)} of the {sections['count'].sum()} profiles" in report  # In 3D.
+    assert "DeepSlice anchoring" in report and "Not placed in the atlas" in report
 
 
 def test_an_anchoring_that_misses_the_brain_does_not_become_a_table(cut):

@@ -64,7 +64,7 @@ def _top_regions(tree: list[Region]) -> list[Region]:
 
 
 def main_divisions(regions: pd.DataFrame) -> list[int]:
-    """The ids of a few regions, none within another, from the most deposit to the least.
+    """The ids of a few regions, none within another, from the largest to the smallest.
 
     The largest regions are split first. An atlas that names more regions directly under its root
     than can be told apart by colour gives those with the most deposit.
@@ -75,10 +75,12 @@ def main_divisions(regions: pd.DataFrame) -> list[int]:
     volume = dict(zip(rows["region_id"], rows["atlas_volume_mm3"], strict=True))
     children = rows.groupby("parent_id")["region_id"].agg(list).to_dict()
     chosen, whole = {next(iter(volume))}, max(volume.values())
-    for region in sorted(volume, key=lambda region: -volume[region]):
+    by_size = sorted(volume, key=lambda region: -volume[region])
+    for region in by_size:
         parts = children.get(region, [])
         fits = len(chosen) + len(parts) - 1 <= MOST_DIVISIONS or volume[region] > 0.6 * whole
         # A parent's own voxels belong to none of its children.
         if region in chosen and fits and sum(map(volume.__getitem__, parts)) > volume[region] / 2:
             chosen = chosen - {region} | set(parts)
-    return deposit_mm3[sorted(chosen)].nlargest(MOST_DIVISIONS).index.tolist()
+    kept = set(deposit_mm3[sorted(chosen)].nlargest(MOST_DIVISIONS).index)
+    return [region for region in by_size if region in kept]

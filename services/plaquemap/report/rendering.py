@@ -42,4 +42,5 @@ def number(value: float | None) -> str:
         return "\N{EN DASH}"
     if isinstance(value, int) or value == 0 or math.isinf(value):
         return f"{value:,.0f}"
-    return f"{value:,.{max(0, 2 - math.floor(math.log10(abs(value))))}f}"
+    exponent = int(f"{value:.2e}".partition("e")[2])  # After rounding, or 99.99 would be 100.0.
+    return f"{value:,.{max(0, 2 - exponent)}f}"

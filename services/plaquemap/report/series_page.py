@@ -119,7 +119,7 @@ def _marker(
     slides = {row["section"]: content.slide(row["section"]) for row in rows}
     regions = region_figures(tables.get("regions"), name, colouring.divisions)
     checks = chain(
-        verdict.check_count(whole, "profiles"),
+        verdict.check_totals(whole, "profiles"),
         verdict.check_regions(regions.tree) if regions else [],
     )
     return {

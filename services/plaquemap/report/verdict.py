@@ -18,7 +18,7 @@ _ENOUGH_OBJECTS = 100
 _NARROW_AGREEMENT, _MOST_OUTSIDE, _MOST_STRETCH = 1.5, 0.05, 1.25
 _LEAST_COVERAGE, _MOST_ASYMMETRY, _MOST_FALL = 0.8, 3.0, 4.0
 _MOST_IN_VESSELS, _MOST_IN_ONE, _MOST_CLIPPED = 0.2, 0.2, 0.05
-_MOST_BATCH_FACTOR = 2.0
+_MOST_LOAD_PERCENT, _MOST_BATCH_FACTOR = 30.0, 2.0
 
 
 @dataclass(frozen=True)
@@ -91,13 +91,17 @@ def check_regions(tree: list[Region]) -> Iterator[Check]:
         )
 
 
-def check_count(whole: Row, noun: str) -> Iterator[Check]:
+def check_totals(whole: Row, noun: str) -> Iterator[Check]:
     if pd.isna(whole["load_percent"]):
         advice = "If the image is tissue from edge to edge, give --tissue all."
         yield Check("Tissue", "No tissue was measured.", True, advice, "detections")
     elif whole["count"] == 0:
         advice = "That is right for a control. Otherwise check the stain and the voxel size."
         yield Check("Detections", f"No {noun} were found.", True, advice, "detections")
+    elif whole["load_percent"] > _MOST_LOAD_PERCENT:
+        finding = f"{number(whole['load_percent'])}% of the tissue is marked."
+        advice = "See that it is deposit, and not background stain."
+        yield Check("Load", finding, True, advice, "detections")
 
 
 def check_objects(objects: pd.DataFrame) -> Iterator[Check]:

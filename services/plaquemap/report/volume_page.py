@@ -92,7 +92,7 @@ def _marker(
     [whole], markers = _own(quantities.summary, name).to_dict("records"), quantities.markers
     regions = region_figures(quantities.regions, name, colouring.divisions)
     checks = chain(
-        verdict.check_count(whole, "objects"),
+        verdict.check_totals(whole, "objects"),
         verdict.check_regions(regions.tree) if regions else [],
         verdict.check_objects(objects),
         verdict.check_depth(depth),

@@ -26,7 +26,8 @@ def plan_series(job: SeriesJob) -> list[Step]:
     objects = {s.name: _objects(job, s, images[s.name], tissues[s.name]) for s in slides}
     needs = {f"tissue/{name}": step for name, step in tissues.items()}
     needs |= {f"objects/{name}": step for name, step in objects.items()}
-    maps = _maps(job, needs | ({"placing": placing[-1]} if placing else {}))
+    needs |= {"placing": placing[-1]} if placing else {}
+    maps = _maps(job, needs)
     later = _after_maps(job, maps, placing)
     needs |= {"maps": maps} | {f"part/{step.name}": step for step in (*placing, *later)}
     first = [step for name in images for step in (images[name], tissues[name])]
