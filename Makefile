@@ -11,7 +11,7 @@ SERVICES := coordinator ingest preprocess detect postprocess register stats
 
 .PHONY: demo test test-cluster test-images images stack bench bench-speed bench-accuracy bench-registration model
 .PHONY: bench-thick-sections bench-series
-.PHONY: chaos proto bench-cluster bench-statistics bench-raw bench-boxes bench-comparison
+.PHONY: chaos proto bench-cluster bench-statistics bench-raw bench-boxes bench-comparison bench-report
 .PHONY: bench-stitching bench-slides bench-stains stain-model
 
 demo: .venv/base-installed
@@ -80,6 +80,9 @@ bench-series: .venv/dev-installed
 
 bench-raw: .venv/dev-installed
 	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.raw
+
+bench-report: .venv/dev-installed
+	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.report --data $(DATA)
 
 bench-boxes: .venv/dev-installed
 	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.boxes --data $(DATA)
