@@ -86,7 +86,8 @@ def place_sections(task: SeriesTask, store: Store) -> None:
     if len(problems) > _MOST_FAILED * len(figures):
         raise RegistrationError(
             f"{len(problems)} of {len(figures)} sections could not be registered to their "
-            f"photographs. {problems[len(problems) // 2]} See {store.root / outputs.SECTIONS_PICTURE}"
+            f"photographs. {problems[len(problems) // 2]} "
+            f"See {store.root / outputs.SECTIONS_PICTURE}"
         )
     to_target = affine_mapping(np.eye(4))
     if "aligned" in task.inputs:

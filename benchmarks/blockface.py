@@ -1,0 +1,75 @@
+"""A simulated donor through `run`, with no manual step: python -m benchmarks.blockface"""
+
+import argparse
+import resource
+import tempfile
+from pathlib import Path
+
+import nibabel as nib
+import numpy as np
+import pandas as pd
+
+import plaquemap
+from benchmarks.accuracy import DATA
+from plaquemap.core.resampling import coarsen
+from plaquemap.formats.blockface.scans import read_scan
+from plaquemap.simulate.blockface.sample import Protocol, write_donor
+
+LEAST_DICE, LEAST_BURDEN_R, MOST_PET_ERROR = 0.92, 0.95, 0.05
+CUBE_MM = 4
+
+
+def burden_r(out, donor):
+    """Of the deposit's share of the imaged tissue, in cubes that are at least half imaged."""
+    load, coverage = (nib.load(out / f"{n}.nii.gz").get_fdata() for n in ("load", "coverage"))
+    side = max(1, round(CUBE_MM / donor.voxel_mm))
+    load, coverage, burden, tissue = (
+        coarsen(values, side) for values in (load, coverage, donor.burden, donor.tissue)
+    )
+    used = coverage > 0.5
+    return np.corrcoef(load[used] / coverage[used], burden[used] / tissue[used].clip(0.01))[0, 1]
+
+
+def dice_by_stage(out):
+    stages = pd.read_csv(out / "check_masks.csv").groupby("stage")
+    return {s: (np.average(t.dice, weights=t.mean_area_mm2), t.dice.mean()) for s, t in stages}
+
+
+def score(out, truth):
+    """Prints the figures, and returns whether all targets are met."""
+    dice, r = dice_by_stage(out), burden_r(out, truth.donor)
+    pet = pd.read_csv(out / "pet_correlation.csv").set_index("by").r
+    sections = pd.read_csv(out / "sections.csv")
+    placed = sections.dropna(subset="strain")
+    sided = (placed.mirrored == placed.number.map(truth.mirrored)).sum()
+    for stage, (pooled, mean) in dice.items():
+        print(f"Ventricle Dice, {stage}: {pooled:.3f} pooled, {mean:.3f} mean of the images")
+    print(f"Burden: r = {r:.3f}. PET: r = {pet['voxel']:.3f}, planted {truth.pet_r:.3f}")
+    print(f"{sided} of {len(placed)} sections with tissue were found to lie the right side up")
+    print(sections.filter(["name", "problem"]).dropna().to_string(index=False))
+    return (
+        min(min(figures) for figures in dice.values()) >= LEAST_DICE
+        and r >= LEAST_BURDEN_R
+        and abs(pet["voxel"] - truth.pet_r) <= MOST_PET_ERROR
+    )
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path, default=DATA)
+    parser.add_argument("--seed", type=int, default=11)
+    parser.add_argument("--keep", type=Path, help="a folder for the sample and the results")
+    options = parser.parse_args()
+    template = read_scan(next((options.data / "atlas_mni_human").glob("*.nii.gz")))
+    with tempfile.TemporaryDirectory() as temporary:
+        folder = options.keep or Path(temporary)
+        truth = write_donor(template, folder / "sample", options.seed, Protocol())
+        plaquemap.run(folder / "sample" / "sample.yaml", folder / "out", workers=1)
+        used = resource.getrusage(resource.RUSAGE_CHILDREN)
+        print(f"Worker: {used.ru_utime + used.ru_stime:.0f} CPU-s, {used.ru_maxrss / 1e6:.1f} GB")
+        if not score(folder / "out", truth):
+            raise SystemExit("A target was missed.")
+
+
+if __name__ == "__main__":
+    main()
