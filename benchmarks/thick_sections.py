@@ -98,7 +98,7 @@ def measure(name, brain, seed):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True)
-    parser.add_argument("--seeds", type=int, nargs="+", default=[101, 102])
+    parser.add_argument("--seeds", type=int, nargs="+", default=[101])
     options = parser.parse_args()
     brain = tifffile.imread(options.data / "mouse_brain_stp" / "brain.tif")
     met = [measure(name, brain, seed) for name in CASES for seed in options.seeds]

@@ -61,7 +61,7 @@ def place_series(task: SeriesTask, store: Store) -> None:
     left_out = []
     for slide in job.series.slides:
         name, agreement = slide.name, placed.agreement.get(slide.name)
-        concern = "It is not anchored." if name in pictures else "No tissue was found."
+        concern: str | None = "It is not anchored." if name in pictures else "No tissue was found."
         if name in outside:
             concern = verdict.section_problem(outside[name], agreement != 0)
             if problem or not concern:

@@ -14,7 +14,7 @@ from plaquemap.registration.series.search import Chained, DepthSearch, Guess
 from plaquemap.registration.series.smoothing import headings, reconcile
 from plaquemap.registration.slices import Picture, Warp
 
-_SIZE, _FIT_SIZE = 128, 96
+_SIZE, _FIT_PIXELS = 128, 100
 _PROBES = 16
 _ALIKE_TURNS = 0.7
 _WHOLE_LEAD = 1.05
@@ -63,7 +63,7 @@ def fit_series(
     side, planes, (forward, backward) = _find_side(probes, atlas, orientation, hemisphere)
     guess = refine_cutting(probes, planes, forward)
     targets = [planes.picture(guess.cutting, position) for position in positions]
-    fits = fit_to_planes(chained, targets, guess, "diffeomorphic", _FIT_SIZE)
+    fits = fit_to_planes(chained, targets, guess, "diffeomorphic", planes.width_um / _FIT_PIXELS)
     warps = reconcile(chained, fits, planes)
     agreement = np.array([fit.agreement for fit in fits])
     linear = np.array([warp.affine[:2, :2] for warp in warps])

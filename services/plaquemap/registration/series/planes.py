@@ -29,7 +29,7 @@ class Cutting:
     """By how much z rises with y and with x."""
 
     def z_um(self, position_um: float | np.ndarray) -> np.ndarray:
-        return np.polynomial.polynomial.polyval(position_um - self.middle_um, self.depth_um)
+        return np.polyval(self.depth_um[::-1], np.asarray(position_um - self.middle_um))
 
 
 class AtlasPlanes:
@@ -53,9 +53,10 @@ class AtlasPlanes:
         self._centre_um = self.grid.to_um(ndimage.center_of_mass(share))[1:]
         self.size_um = float(np.cbrt(share.sum() * self.grid.voxel_um3))
         extent = np.array(self.grid.extent_um[1:])
+        self.width_um = float(extent.max())
         # The outline of a coarse atlas is smoother on pixels finer than its own.
-        pixel_um = min(voxel_um, extent.max() / 96)
-        self.plane = Plane.around(np.c_[[0, 0], extent], pixel_um, 0.05 * extent.max())
+        pixel_um = min(voxel_um, self.width_um / 96)
+        self.plane = Plane.around(np.c_[[0, 0], extent], pixel_um, 0.05 * self.width_um)
 
     def picture(self, cutting: Cutting, position_um: float) -> Picture | None:
         """None if the plane misses the brain."""

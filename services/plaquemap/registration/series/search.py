@@ -91,7 +91,7 @@ class DepthSearch:
         scores = table[self._rows[way], np.arange(len(self._probes))].mean(axis=2)
         scores *= 1 - _STRETCH_COST * np.log(_STRETCHES / scale)[:, None] ** 2
         stretch, depth = np.unravel_index(scores.argmax(), scores.shape)
-        line = self._depths_um[depth], self._stretches[way, stretch, 0]
+        line = float(self._depths_um[depth]), float(self._stretches[way, stretch, 0])
         return Guess(Cutting(self._middle_um, line), linear, float(scores.max()))
 
 

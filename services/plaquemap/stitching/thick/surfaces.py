@@ -87,7 +87,7 @@ def _on_cut(edge_um: np.ndarray, tissue: np.ndarray, grid: Grid) -> np.ndarray:
 def _continued(edges_um: np.ndarray, cut: np.ndarray, plane_um: float) -> np.ndarray:
     """Where only one face has tissue, the other keeps its distance from it."""
     cells = _SMOOTHING_CELLS[-1]
-    both = cut.all(axis=0)
+    both = cut[0] & cut[1]
     across = edges_um[1] - edges_um[0]
     if both.sum() >= _FEWEST_CELLS:
         usual = np.median(across[both])
