@@ -29,7 +29,7 @@ from plaquemap.report.overlay import draw_overlay
 from plaquemap.store.base import Store
 from plaquemap.store.inputs import reach
 
-_PICTURE_SIZE = 280
+_PICTURE_SIZE = 192
 _SPECK = 64
 """Pixels of such a picture: scattered dust, once shrunk, leaves fewer."""
 
@@ -115,10 +115,10 @@ def _by_fit(
         for s in slides
     ]
     fit = fit_series(sections, atlas, orientation, job.settings.hemisphere)
-    sides = "both hemispheres" if fit.hemisphere == "both" else f"the {fit.hemisphere} hemisphere"
+    side = "" if fit.hemisphere == "both" else f" of the {fit.hemisphere} hemisphere"
     return _Placed(
         dict(zip(names, fit.placements, strict=True)),
-        f"Sections of {sides}, cut {abs(fit.tilt_degrees[0]):.0f}° (top to bottom) and "
+        f"The sections{side} were cut {abs(fit.tilt_degrees[0]):.0f}° (top to bottom) and "
         f"{abs(fit.tilt_degrees[1]):.0f}° (side to side) off the atlas's planes; agreement "
         f"{fit.typical_agreement:.2f}. The brain is {fit.scale[0]:.2f} times the atlas along the "
         f"series and {fit.scale[1]:.2f} times across.",

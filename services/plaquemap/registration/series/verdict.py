@@ -21,17 +21,18 @@ def series_problem(fit: SeriesFit, orientation: str) -> str | None:
             f"The series fits better the other way round, as {other}. Check the sections' order, "
             "and the first letter of --orientation, which names the side of the first section."
         )
+    if fit.typical_agreement < MIN_AGREEMENT:
+        return (
+            f"The sections' anatomy does not match the atlas's (agreement "
+            f"{fit.typical_agreement:.2f}; {MIN_AGREEMENT} is needed). Check --orientation, the "
+            "sections' order, the spacing, the pixel size and any --hemisphere, or give an "
+            "--anchoring."
+        )
     low, high = SCALE_RANGE
     if not (low <= within <= high and 1 / MAX_STRETCH <= along / within <= MAX_STRETCH):
         return (
             f"The brain would be {along:.2f} times the atlas along the series and {within:.2f} "
             "times within the sections. Check the spacing and the pixel size, which are in µm."
-        )
-    if fit.typical_agreement < MIN_AGREEMENT:
-        return (
-            f"The sections' anatomy does not match the atlas's (agreement "
-            f"{fit.typical_agreement:.2f}; {MIN_AGREEMENT} is needed). Check --orientation, the "
-            "sections' order, the spacing and the pixel size, or give an --anchoring."
         )
     return None
 
