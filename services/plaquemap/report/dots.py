@@ -13,8 +13,8 @@ from plaquemap.report.regions import main_divisions
 
 # On black. The first are the furthest apart, and go to the largest regions.
 _COLOURS = (
-    *("#ff6a3d", "#3ddc84", "#4db8ff", "#ffe14d", "#e07bff", "#5ff2e6", "#ff9ec4", "#b6e34b"),
-    *("#8f8fff", "#ffb35c", "#e0334f", "#1fa396", "#d9c7ff", "#b08a4f", "#2f74e8", "#e6ffc2"),
+    *("#ff6a3d", "#3ddc84", "#4db8ff", "#ffe14d", "#e07bff", "#5ff2e6", "#ff9ec4", "#8f8fff"),
+    *("#b6e34b", "#ffb35c", "#e0334f", "#1fa396", "#d9c7ff", "#b08a4f", "#2f74e8", "#e6ffc2"),
 )
 _OTHER = "#c4c9ce"
 

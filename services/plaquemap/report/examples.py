@@ -49,11 +49,13 @@ def typical(objects: pd.DataFrame, count: int) -> list[Row]:
 
     On a section specks outnumber all else, so there the shares are of the marked area.
     """
+    if objects.empty:
+        return []
     drawn = spread(len(objects), _MOST_SORTED)
     by_size = drawn[np.argsort(objects["diameter_um"].to_numpy()[drawn], kind="stable")]
     weights = objects["area_um2"].to_numpy()[by_size] if "area_um2" in objects else 0 * drawn + 1
     middles = (np.arange(count) + 0.5) / count * weights.sum()
-    chosen = np.unique(np.searchsorted(np.cumsum(weights), middles)) if len(objects) else []
+    chosen = np.unique(np.searchsorted(np.cumsum(weights), middles))
     return objects.iloc[by_size[chosen]].to_dict("records")
 
 

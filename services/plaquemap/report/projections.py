@@ -59,9 +59,8 @@ def middle_planes(overview: Volume, tissue: np.ndarray) -> list[Panel]:
     for axis, name in enumerate("zyx"):
         down, across = (other for other in range(3) if other != axis)
         # The image's own middle can lie in the gap of a lost section.
-        filled = tissue.any(axis=(down, across))
-        choices = np.flatnonzero(filled | ~filled.any())
-        middle = choices[len(choices) // 2]
+        filled = _filled(tissue, (down, across))
+        middle = filled[len(filled) // 2]
         plane, inside = (np.moveaxis(array, axis, 0)[middle] for array in (overview.data, tissue))
         shades, _ = greys(plane, float(np.percentile(plane, 99)))
         extent_um = grid.extent_um[down], grid.extent_um[across]
@@ -74,14 +73,19 @@ def middle_planes(overview: Volume, tissue: np.ndarray) -> list[Panel]:
 
 def _extent(tissue: np.ndarray) -> list[slice]:
     """The planes that hold tissue, and its rows and columns with a margin."""
-    shadow, extent = tissue.any(axis=0), []
-    for axis, filled in enumerate(
-        [tissue.any(axis=(1, 2)), shadow.any(axis=1), shadow.any(axis=0)]
-    ):
-        first, last = np.flatnonzero(filled)[[0, -1]] if filled.any() else (0, len(filled) - 1)
+    extent = []
+    for axis, others in enumerate([(1, 2), (0, 2), (0, 1)]):
+        filled = _filled(tissue, others)
+        first, last = filled[[0, -1]]
         margin = 1 + (last - first) // 20 if axis else 0
         extent.append(slice(max(0, first - margin), last + 1 + margin))
     return extent
+
+
+def _filled(tissue: np.ndarray, within: tuple[int, int]) -> np.ndarray:
+    """The numbers of the planes that hold tissue, or of all if none does."""
+    filled = tissue.any(axis=within)
+    return np.flatnonzero(filled | ~filled.any())
 
 
 def _painted(

@@ -56,18 +56,19 @@ def render_series_report(
     content: SeriesContent,
 ) -> str:
     """`tables` are named like their files, and `cards` by marker."""
-    sections, batches, first = tables["sections"], tables.get("batches"), job.series.slides[0].path
+    sections, first = tables["sections"], job.series.slides[0].path
+    batches = tables["batches"].to_dict("records") if "batches" in tables else []
     ranked = sections.nsmallest(_SECTIONS_RANKED, "look_rank")
     if "doubt" not in ranked:
         ranked = ranked[ranked["concern"] != ""]
     colouring = Colouring.of(tables.get("regions"))
     scene, clouds = _clouds(tables["summary"], content, colouring)
-    markers = [
+    markers: list[dict[str, Any]] = [
         _marker(name, tables, content, colouring) | {"cloud": clouds.get(name)}
         for name in tables["summary"]["marker"]
     ]
     checks = [*verdict.check_sections(sections)]
-    checks += [] if batches is None else [verdict.check_batches(batches)]
+    checks += [verdict.check_batches(tables["batches"])] if batches else []
     ramp = _COLOURS(np.linspace(0, 1, 128)[None], bytes=True)
     return render(
         "series.html",
@@ -79,7 +80,7 @@ def render_series_report(
         markers=markers,
         legend=colouring.legend,
         scene=scene,
-        batches=[] if batches is None else batches.to_dict("records"),
+        batches=batches,
         ranked=[
             row | {"picture": _section(content.slide(row["section"]).view, 320)}
             for row in ranked.to_dict("records")

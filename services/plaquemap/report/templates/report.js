@@ -111,7 +111,7 @@ function drawDots(context, dots, axes, scale, colours, reach) {
     const colour = colours[dots[at + 4]];
     if (!colour) continue;
     const x = width / 2 + along(axes[0], dots, at) * scale, y = height / 2 + along(axes[1], dots, at) * scale;
-    const depth = along(axes[2], dots, at), radius = Math.max(least, dots[at + 3] * scale);
+    const depth = along(axes[2], dots, at), radius = Math.max(least, Math.min(dots[at + 3], reach / 15) * scale);
     const light = 0.85 - 0.35 * depth / reach;
     for (let row = Math.max(0, Math.ceil(y - radius)); row <= y + radius && row < height; row++) {
       for (let column = Math.max(0, Math.ceil(x - radius)); column <= x + radius && column < width; column++) {
