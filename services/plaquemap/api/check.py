@@ -24,6 +24,7 @@ from plaquemap.formats.images.thumbnail import read_thumbnail
 from plaquemap.formats.images.units import spell_um
 from plaquemap.formats.sample import load_settings
 from plaquemap.formats.slides.kinds import holds_slides
+from plaquemap.formats.slides.rows import sources_of
 from plaquemap.formats.slides.series import describe_series
 from plaquemap.formats.tiles.thumbnail import stage_thumbnail
 from plaquemap.measurement.region_tree import resolve_regions
@@ -99,7 +100,7 @@ def _check_series(
     from plaquemap.api.check_series import series_facts, series_preview  # Slow to import.
 
     job = define_series_job(describe_series(settings), settings)
-    picture = _preview_path(preview, [*inputs_of(job), *filter(None, settings.marker_images)], out)
+    picture = _preview_path(preview, [*inputs_of(job), *sources_of(settings)], out)
     facts, cost = series_facts(job), estimate_series(job)
     if settings.atlas:
         facts |= _atlas_facts(load_atlas(settings.atlas), settings)

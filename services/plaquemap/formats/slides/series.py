@@ -47,20 +47,15 @@ def describe_series(settings: Settings) -> Series:
     nowhere = {"number": 0, "position_um": 0, "reach_um": (0, 0)}
     controls = [_describe(row, names[row], settings, nowhere) for row in rows if row.control]
     _refuse_wrong_count(slides, settings)
-    notes += [_UNKNOWN_DISTANCES] * (
-        len(slides) > 1 and not (positions.known or settings.anchoring)
-    )
-    others = [
-        *(p for row in rows if not row.lost for p in places_in(row) if p != row.image),
-        *named_beside(settings),
-    ]
+    if len(slides) > 1 and not (positions.known or settings.anchoring or settings.blockface):
+        notes.append(_UNKNOWN_DISTANCES)
     series = Series(
         slides=tuple(sorted(slides, key=lambda slide: slide.position_um)),
         controls=tuple(controls),
         lost=tuple(sorted(lost)),
         positions_known=positions.known,
         orientation=settings.orientation,
-        fingerprints={str(place): fingerprint(place) for place in others},
+        fingerprints=_other_fingerprints(rows, settings),
         notes=tuple(notes),
     )
     if settings.blockface or settings.mri or settings.pet or settings.check_masks:
@@ -68,6 +63,11 @@ def describe_series(settings: Settings) -> Series:
 
         return with_photographs(series, settings)
     return series
+
+
+def _other_fingerprints(rows: Sequence[SlideRow], settings: Settings) -> dict[str, str]:
+    own = (p for row in rows if not row.lost for p in places_in(row) if p != row.image)
+    return {str(place): fingerprint(place) for place in (*own, *named_beside(settings))}
 
 
 def _completed(rows: Sequence[SlideRow], settings: Settings) -> list[SlideRow]:
