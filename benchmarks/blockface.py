@@ -19,10 +19,10 @@ LEAST_DICE, LEAST_BURDEN_R, MOST_PET_ERROR = 0.92, 0.95, 0.05
 CUBE_MM = 4
 
 
-def burden_r(out, donor):
+def burden_r(out, donor, cube_mm=CUBE_MM):
     """Of the deposit's share of the imaged tissue, in cubes that are at least half imaged."""
     load, coverage = (nib.load(out / f"{n}.nii.gz").get_fdata() for n in ("load", "coverage"))
-    side = max(1, round(CUBE_MM / donor.voxel_mm))
+    side = max(1, round(cube_mm / donor.voxel_mm))
     load, coverage, burden, tissue = (
         coarsen(values, side) for values in (load, coverage, donor.burden, donor.tissue)
     )
@@ -46,7 +46,7 @@ def score(out, truth):
         print(f"Ventricle Dice, {stage}: {pooled:.3f} pooled, {mean:.3f} mean of the images")
     print(f"Burden: r = {r:.3f}. PET: r = {pet['voxel']:.3f}, planted {truth.pet_r:.3f}")
     print(f"{sided} of {len(placed)} sections with tissue were found to lie the right side up")
-    print(sections.filter(["name", "problem"]).dropna().to_string(index=False))
+    print(sections.filter(["section", "concern"]).dropna().to_string(index=False))
     return (
         min(min(figures) for figures in dice.values()) >= LEAST_DICE
         and r >= LEAST_BURDEN_R

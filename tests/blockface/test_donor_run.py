@@ -25,7 +25,7 @@ def test_the_planted_truth_comes_back_in_the_mri(out, donor_sample):
     """One test, since each worker of a parallel run would make `out` anew."""
     truth = donor_sample[1]
     assert nib.load(out / "load.nii.gz").affine == pytest.approx(truth.donor.affine_mm)
-    assert burden_r(out, truth.donor) > 0.7
+    assert burden_r(out, truth.donor, cube_mm=18) > 0.95  # The sections are 16 mm apart.
     dice = dice_by_stage(out)
     assert min(dice["slide to blockface"][0], dice["blockface to MRI"][0]) > 0.8
     sections = pd.read_csv(out / "sections.csv").dropna(subset="strain")

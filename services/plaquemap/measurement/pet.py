@@ -25,7 +25,7 @@ class Comparison:
     histology: np.ndarray
     """The share that is deposit, at the PET's resolution. NaN where too little was imaged."""
     weight: np.ndarray
-    """Coverage, and 0 where either of the others is unknown."""
+    """Coverage within the tissue, and 0 where either of the others is unknown."""
 
     def pairs(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         used = self.weight > 0
@@ -47,11 +47,11 @@ def compare_with_pet(
     sigma = SIGMA_PER_FWHM * 1000 * fwhm_mm / np.array(grid.voxel_um)
     deposit, imaged, present = (
         ndimage.gaussian_filter(values.astype(np.float32), sigma, mode="constant", truncate=3)
-        for values in (load, coverage, np.maximum(tissue, coverage))
+        for values in (load, coverage, tissue)
     )
     known = imaged > _LEAST_COVERAGE * present
     histology = np.divide(deposit * present, imaged, np.full_like(imaged, np.nan), where=known)
-    return Comparison(pet, histology, coverage * (known & np.isfinite(pet)))
+    return Comparison(pet, histology, np.minimum(coverage, tissue) * (known & np.isfinite(pet)))
 
 
 def weighted_r(first: np.ndarray, second: np.ndarray, weights: np.ndarray) -> float:

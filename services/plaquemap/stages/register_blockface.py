@@ -25,7 +25,7 @@ from plaquemap.formats.slides import surveys
 from plaquemap.formats.slides.surveys import ReportPart, Target
 from plaquemap.registration.blockface.pet import register_pet
 from plaquemap.registration.blockface.sections import MOST_STRAIN, fit_section, place_section
-from plaquemap.registration.blockface.volume import register_block, solid_block
+from plaquemap.registration.blockface.volume import fluid_share, register_block, solid_block
 from plaquemap.registration.brain import brightness_bands
 from plaquemap.registration.mappings import affine_mapping
 from plaquemap.registration.slices import Picture
@@ -58,8 +58,8 @@ def align_block(task: SeriesTask, store: Store) -> None:
     ours = Space(grid=block.grid, orientation=block.orientation)
     folder.write_fit(store, REGISTRATION, fit.alignment, Spaces(sample=ours, target=space))
     if "mri" in task.inputs:
-        cavities = Volume(solid * (1 - resample(mask.astype(np.float32), block.grid, grid)), grid)
-        share = brain * (1 - pull_image(cavities, target.grid, fit.alignment.to_sample))
+        fluid = fluid_share(mask, block.grid, solid, grid)
+        share = brain * (1 - pull_image(fluid, target.grid, fit.alignment.to_sample))
         store.write_arrays(f"{task.folder}/{kept.TISSUE}", {"share": share})
     text = (
         f"The block has {np.cbrt(np.prod(fit.quality.scale)):.0%} of the target's length, and "

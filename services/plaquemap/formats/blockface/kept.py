@@ -11,7 +11,7 @@ from plaquemap.registration.slices import Picture, Warp
 from plaquemap.store.base import Store
 
 TISSUE = "tissue.npz"
-"""The share of each MRI voxel that is brain, less the cavities that the photographs show."""
+"""The share of each MRI voxel that is brain, less the fluid that the photographs show."""
 
 
 def keep_photograph(store: Store, folder: str, name: str, photograph: Picture) -> None:

@@ -13,7 +13,8 @@ from plaquemap.registration.slices import Picture, SliceFit, Warp, register_slic
 from plaquemap.registration.slices.fit import MIRROR_LEAD
 
 MOST_STRAIN = 0.2
-_LEAST_AGREEMENT, _LEAST_AGREEMENT_IF_STRAINED, _LEAST_OVERLAP = 0.25, 0.55, 0.6
+_CONVINCING_AGREEMENT, _SOME_AGREEMENT = 0.55, 0.25
+_CONVINCING_OVERLAP, _LEAST_OVERLAP = 0.95, 0.6
 _SCALES, _MOST_STRETCH = (0.45, 1.5), 1.6
 _FEWEST_PIXELS = 100
 _DEPOSIT = 0.02
@@ -50,7 +51,7 @@ def fit_section(
 def _without_deposits(section: Picture) -> Picture:
     """The photograph shows none. Closing along lines spares what is thin, such as the septum."""
     grey = section.image.mean(axis=2, dtype=np.float32)
-    length = max(3, round(_DEPOSIT * np.sqrt(section.mask.sum())) | 1)
+    length = max(5, round(_DEPOSIT * np.sqrt(section.mask.sum())) | 1)
     slant = np.eye(length, dtype=np.uint8)
     lines = slant, slant[::-1], np.ones((1, length), np.uint8), np.ones((length, 1), np.uint8)
     closed = [cv2.morphologyEx(grey, cv2.MORPH_CLOSE, line) for line in lines]
@@ -64,8 +65,10 @@ def _problem(fit: SliceFit, scale: float, strain: float, guided: bool) -> str | 
         return None
     stretched = np.linalg.cond(fit.warp.affine[:2, :2]) > _MOST_STRETCH
     # Any two sections of a brain agree somewhat, if they are bent far enough.
-    needed = _LEAST_AGREEMENT_IF_STRAINED if strain > MOST_STRAIN else _LEAST_AGREEMENT
-    if stretched or fit.agreement < needed or fit.overlap < _LEAST_OVERLAP:
+    needed = _CONVINCING_AGREEMENT if strain > MOST_STRAIN else _SOME_AGREEMENT
+    # Without a counterstain there is little but the outline to go by.
+    by_outline = strain <= MOST_STRAIN and fit.overlap >= _CONVINCING_OVERLAP
+    if stretched or fit.overlap < _LEAST_OVERLAP or not (fit.agreement >= needed or by_outline):
         return "It does not match its photograph. Check which that is, or give `landmarks`."
     return None
 

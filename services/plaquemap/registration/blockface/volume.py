@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+from scipy import ndimage
 
 from plaquemap.core.alignment import Mapping
 from plaquemap.core.geometry import Grid, Volume, triple
@@ -33,6 +34,13 @@ def solid_block(mask: np.ndarray, grid: Grid) -> tuple[np.ndarray, Grid]:
     return made_solid(shares > 0.5, coarse, _SULCUS * size), coarse
 
 
+def fluid_share(mask: np.ndarray, grid: Grid, solid: np.ndarray, coarse: Grid) -> Volume:
+    """What the photographs show to be no tissue, in the brain and just around it."""
+    reach = round(_SULCUS * size_um(solid, coarse) / coarse.voxel_um[1])
+    near = ndimage.maximum_filter(solid, 2 * reach + 1, axes=(1, 2))
+    return Volume(near * (1 - resample(mask.astype(np.float32), grid, coarse)), coarse)
+
+
 def register_block(block: Volume, solid: np.ndarray, target: Volume, brain: np.ndarray) -> Fit:
     fit = register_images(block, solid, target, brain, method=_refine)
     scale = np.cbrt(np.prod(fit.quality.scale))
@@ -42,7 +50,8 @@ def register_block(block: Volume, solid: np.ndarray, target: Volume, brain: np.n
 
 
 def _refine(sample: Brain, target: Brain, affine: np.ndarray) -> Mapping:
-    voxel = max(min(sample.grid.voxel_um), max(sample.grid.extent_um) / _MOST_SIDE)
+    coarser = np.cbrt(max(sample.grid.voxel_um3, target.grid.voxel_um3 / np.linalg.det(affine)))
+    voxel = max(float(coarser), max(sample.grid.extent_um) / _MOST_SIDE)
     grid = sample.grid.resampled((voxel, voxel, voxel))
     to_um = np.vstack([np.c_[np.diag(grid.voxel_um), grid.origin_um], [0, 0, 0, 1]])
     fixed = _described(sample, grid, np.eye(4))
