@@ -19,12 +19,12 @@ import tifffile
 from benchmarks.speed import apart, time_command
 from plaquemap.core.atlas import LEFT, RIGHT
 from plaquemap.formats.atlases import write_atlas
-from plaquemap.simulate.acquisition import Microscope, write_slice
+from plaquemap.simulate.acquisition import Microscope, before_interpolation, write_slice
 from plaquemap.simulate.atlas import simulate_atlas
 from plaquemap.simulate.brain import stain_brain
 from plaquemap.simulate.thick_sections import cut_sections
 
-EXTENT_UM, THICKNESS_UM, FLIPPED = (1500.0, 1000.0, 1300.0), 300.0, [2]
+EXTENT_UM, THICKNESS_UM, FLIPPED = (1500.0, 1100.0, 1400.0), 300.0, [2]
 PLAQUES_PER_MM3 = {"CTXa": 2500, "CTXp": 2500, "HIP": 3500, "STR": 1200, "TH": 1200, "CB": 600}
 MOST_ERROR, LEAST_MB_PER_CPU_S, LEAST_GB, MOST_MEMORY_GB = 0.05, 140, 10, 2
 
@@ -39,15 +39,15 @@ def simulate(work, seed, pixel_um):
     light, voxel_um = brain.image, brain.grid.voxel_um
     channels = [light, np.minimum(light, 450)]  # Autofluorescence barely shows plaques.
     microscope = Microscope(pixel_um=pixel_um, columns=round(768 / pixel_um))
-    for section in cut_sections(channels, voxel_um, THICKNESS_UM, seed, flipped=FLIPPED):
+    to_cut = list(map(before_interpolation, channels))
+    for section in cut_sections(to_cut, voxel_um, THICKNESS_UM, seed, flipped=FLIPPED):
         write_slice(work / "raw.vsr", section.number, section.images, voxel_um, microscope, seed)
     uncut = [100 + rng.normal(image, np.sqrt(image + 25)) for image in channels]
     stack = np.stack([image.astype(np.uint16) for image in uncut], axis=1)
     tifffile.imwrite(work / "uncut.tif", stack, imagej=True, metadata={"axes": "ZCYX"})
-    tissue_mm3 = np.count_nonzero(atlas.annotation) * atlas.grid.voxel_um3 / 1e9
     deposit_mm3 = np.count_nonzero(brain.labels) * brain.grid.voxel_um3 / 1e9
     planted = {"count": len(brain.regions), "object_volume_mm3": deposit_mm3}
-    planted["load_percent"] = 100 * deposit_mm3 / tissue_mm3
+    planted["load_percent"] = 100 * deposit_mm3 / brain.tissue_mm3
     (work / "planted.json").write_text(json.dumps(planted))
 
 
@@ -58,7 +58,8 @@ def run(work, name, *flags):
     settings += ["--atlas", work / "atlas", "--workers", "1"]
     cost = time_command("run", work / name, "--out", out, *settings, *flags)
     regions = pd.read_csv(out / "regions.csv").query("hemisphere == 'both'")
-    return cost, regions.set_index("acronym")
+    whole = pd.read_csv(out / "summary.csv").assign(acronym="whole")
+    return cost, pd.concat([whole, regions]).set_index("acronym")
 
 
 def drop_from_cache(folder):
@@ -83,13 +84,13 @@ def is_fast_enough(work, cost):
 
 def is_accurate(work, raw, uncut):
     planted = pd.Series(json.loads((work / "planted.json").read_text()))
-    whole = pd.DataFrame({"planted": planted, "uncut": uncut.loc["root"], "raw": raw.loc["root"]})
+    whole = pd.DataFrame({"planted": planted, "uncut": uncut.loc["whole"], "raw": raw.loc["whole"]})
     whole = whole.loc[planted.index].astype(float)
     errors = whole[["planted", "uncut"]].rdiv(whole["raw"], axis=0) - 1
     print(whole.join(100 * errors.add_prefix("% from ")).round(4))
     columns = ["count", "load_percent"]
-    both = uncut[columns].join(raw[columns], lsuffix=" uncut", rsuffix=" raw")
-    print(both.loc[list(PLAQUES_PER_MM3)].round(2))
+    both = pd.concat({"uncut": uncut[columns], "raw": raw[columns]}, axis=1)
+    print(both.loc[["root", *PLAQUES_PER_MM3]].round(2))
     return (errors.abs() <= MOST_ERROR).all(axis=None)
 
 

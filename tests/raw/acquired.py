@@ -5,7 +5,7 @@ import functools
 import numpy as np
 from scipy import ndimage
 
-from plaquemap.simulate.acquisition import Microscope, write_slice
+from plaquemap.simulate.acquisition import Microscope, before_interpolation, write_slice
 from plaquemap.simulate.plaques import Plaque, plant, scatter
 from plaquemap.simulate.thick_sections import cut_sections
 
@@ -28,7 +28,7 @@ def specimen():
 
 
 def write_vsr(vsr, channels=1, planes=SHAPE[0], **handling):
-    light = specimen()[0][:planes]
+    light = before_interpolation(specimen()[0][:planes])
     volumes = [light, np.minimum(light, 400)][:channels]
     for section in cut_sections(volumes, VOXEL_UM, THICKNESS_UM, 1, **handling):
         write_slice(vsr, section.number, section.images, VOXEL_UM, MICROSCOPE, 1)

@@ -42,7 +42,7 @@ def test_plaques_in_overlaps_and_across_cuts_are_counted_once(cut):
     assert summary["count"] == pytest.approx(labels.max(), rel=0.05)
     assert summary["tissue_volume_mm3"] == pytest.approx(tissue.sum() * 64e-9, rel=0.05)
     assert summary["load_percent"] == pytest.approx(
-        100 * (labels > 0).sum() / tissue.sum(), rel=0.1
+        100 * (labels > 0).sum() / tissue.sum(), rel=0.05
     )
 
 
@@ -76,13 +76,13 @@ def test_a_lost_section_is_a_gap_and_the_others_are_not_read_again(cut, tmp_path
 
 
 def test_tiles_of_an_intact_sample_give_the_objects_of_the_uncut_image(tmp_path):
-    light = specimen()[0][:40]
+    light = specimen()[0][:40].astype(np.uint16)
     tiles = cut_tiles(light, (2, 2), 0.25, (0, 3, 3), dark=100, whole_voxels=True)
     write_tiles(tiles, tmp_path / "tiles")
     start = tiles.truth.min(axis=0).astype(int)
     stop = tiles.truth.max(axis=0).astype(int) + tiles.images[0].shape
     uncut = np.random.default_rng(0).normal(light + 100, 15)[tuple(map(slice, start, stop))]
-    tifffile.imwrite(tmp_path / "uncut.tif", uncut.astype(np.float32))
+    tifffile.imwrite(tmp_path / "uncut.tif", uncut.astype(np.uint16))
     found, true = (
         plaquemap.run(tmp_path / name, tmp_path / f"{name}-out", voxel_size=VOXEL_UM, workers=1)
         for name in ("tiles", "uncut.tif")
@@ -95,18 +95,19 @@ def test_tiles_of_an_intact_sample_give_the_objects_of_the_uncut_image(tmp_path)
     assert abs(positions - (tiles.truth - start)).max(axis=None) < 0.5
 
 
-@pytest.fixture
-def folder_of_sections(tmp_path):
+@pytest.fixture(scope="module")
+def folder_of_sections(tmp_path_factory):
     """The first is stitched already, and the others are tiles."""
-    (tmp_path / "raw").mkdir()
+    folder = tmp_path_factory.mktemp("raw")
     for section in cut_sections([specimen()[0][:90]], VOXEL_UM, THICKNESS_UM, 2):
-        grid, name = (1, 2), tmp_path / f"raw/section_{section.number + 8}"
+        grid, name = (1, 2), folder / f"section_{section.number + 8}"
         if section.number == 1:
             image = np.random.default_rng(0).normal(section.images[0] + 100, 15)
-            tifffile.imwrite(name.with_suffix(".tif"), image.astype(np.float32))
+            tifffile.imwrite(name.with_suffix(".tif"), image.astype(np.uint16))
         else:
-            write_tiles(cut_tiles(section.images[0] + 100, grid, 0.3, 1, 0.1), name)
-    return tmp_path / "raw"
+            image = (section.images[0] + 100).astype(np.uint16)
+            write_tiles(cut_tiles(image, grid, 0.3, 1, 0.1), name)
+    return folder
 
 
 def test_a_folder_of_sections_is_joined_in_the_order_of_their_numbers(folder_of_sections, tmp_path):

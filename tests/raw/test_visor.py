@@ -20,6 +20,7 @@ from plaquemap.formats.tiles.sources import open_tile
 from plaquemap.formats.visor.slices import read_vsr
 from plaquemap.simulate.acquisition import Microscope, write_slice
 from plaquemap.stitching.deskew import Deskewed, corner_um
+from plaquemap.stitching.sharpening import read_sharpened, sharpen
 
 TAKE = "visor_raw_images/slice_1_10x.zarr"
 SPOTS_UM = np.array([[30, 40, 50], [70, 150, 120], [50, 230, 30]])
@@ -47,6 +48,20 @@ def test_a_ramp_is_set_upright_however_the_axes_run_and_boxes_are_cut(frame, row
     assert not whole[outside].any()
     for box in Box.of(whole.shape).split((5, 3, 11)):
         np.testing.assert_allclose(upright.read(box), whole[box.slices], rtol=1e-6)
+
+
+def test_sharpening_undoes_the_spread_of_an_interpolation_and_keeps_the_light():
+    x = np.arange(40.0)
+    spot = np.exp(-((x - 20) ** 2) / 8)
+    image = np.broadcast_to(np.pad(100 + 1000 * spot, (3, 0)), (3, 3, 43))
+    sharp = sharpen(image, [0.2, 0.2, 0.25])
+    light = np.convolve(sharp[1, 1, 3:] - 100, [0.5, 0.5])[1:]
+    assert light.sum() == pytest.approx(1000 * spot.sum(), rel=1e-4)
+    assert np.average((x - 19.5) ** 2, weights=light) == pytest.approx(4, abs=0.01)
+    assert not sharp[..., :3].any()
+    for box in Box.of(image.shape).split((2, 2, 7)):
+        part = read_sharpened(ArraySource(image), box, [0.2, 0.2, 0.25])
+        np.testing.assert_array_equal(part, sharp[box.slices])
 
 
 def imaged(vsr, **optics):

@@ -14,6 +14,7 @@ import tensorstore as ts
 from plaquemap.core.geometry import Vector
 from plaquemap.formats.visor import RAW_IMAGES
 from plaquemap.formats.visor.metadata import SELECTED
+from plaquemap.stitching.sharpening import LINEAR_VARIANCE, sharpen
 
 _WAVELENGTHS = "488", "561", "640", "405"
 _STAGE_MM = np.array([20.0, 60.0])
@@ -75,6 +76,11 @@ def write_slice(
     return errors_um
 
 
+def before_interpolation(light: np.ndarray) -> np.ndarray:
+    """A simulator interpolates between voxels, which blurs as no knife or microscope does."""
+    return sharpen(light, [LINEAR_VARIANCE] * 3).clip(0)
+
+
 def _scan(
     image: np.ndarray,
     voxel_um: Vector,
@@ -89,6 +95,7 @@ def _scan(
     # From a frame's column and row to the y and z of the image.
     to_sheet = np.array([[pixel_um, 0, origin_um[1]], [0, row_um, origin_um[0]]])
     to_sheet /= [[voxel_um[1]], [voxel_um[0]]]
+    image = before_interpolation(image)
     by_x = np.ascontiguousarray(np.pad(image, ((0, 0), (0, 0), (1, 2))).transpose(2, 0, 1))
     planes = np.arange(len(image))
     lags_um = (planes * voxel_um[0] - origin_um[0]) / math.tan(angle)

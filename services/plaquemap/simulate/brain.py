@@ -28,6 +28,7 @@ class SimulatedBrain:
     regions: np.ndarray
     """The id of the region that each plaque was planted in, by label from 1."""
     hemispheres: np.ndarray
+    tissue_mm3: float
 
 
 def simulate_brain(
@@ -65,7 +66,9 @@ def stain_brain(
     light *= 1 + clutter.vessels(rng, grid.shape, 25, 2.5)
     light = ndimage.gaussian_filter(light + planted.signal, (0.7, 0.4, 0.4))
     cells = tuple(np.rint([plaque.centre for plaque in plaques]).astype(int).T // _COARSE)
-    return SimulatedBrain(light, grid, planted.labels, regions[cells], sides[cells])
+    tissue = enlarge(regions > 0, _COARSE, Box.of(grid.shape)) | (planted.labels > 0)
+    tissue_mm3 = np.count_nonzero(tissue) * grid.voxel_um3 / 1e9
+    return SimulatedBrain(light, grid, planted.labels, regions[cells], sides[cells], tissue_mm3)
 
 
 def _bent_places(rng: np.random.Generator, coarse: Grid, atlas_grid: Grid) -> np.ndarray:

@@ -28,10 +28,11 @@ from plaquemap.formats.tiles.sources import confirm_unchanged, open_tile
 from plaquemap.formats.tiles.tables import position_table, seam_table
 from plaquemap.formats.visor.slices import BY_TRANSFORM
 from plaquemap.formats.visor.stack import UprightStack
-from plaquemap.stitching.deskew import Deskewed, binned
+from plaquemap.stitching.deskew import Deskewed, binned, blur_variance
 from plaquemap.stitching.flat_field import measure_flat_field
 from plaquemap.stitching.mosaic import Mosaic
 from plaquemap.stitching.pairs import measure_channels, neighbours
+from plaquemap.stitching.sharpening import LINEAR_VARIANCE, read_sharpened
 from plaquemap.stitching.solving import Solution, solve
 from plaquemap.store.base import Store
 
@@ -98,7 +99,7 @@ def fuse(task: Task, store: Store) -> None:
     )
     volume = StoredVolume(store, fused_prefix(task.folder, channel))
     for shard in _share(task, list(Box.of(mosaic.shape).split(layout.SHARD))):
-        volume.write_shard(shard, mosaic.read(shard))
+        volume.write_shard(shard, read_sharpened(mosaic, shard, _blur(task)))
 
 
 def sum_up(task: Task, store: Store) -> None:
@@ -181,6 +182,15 @@ def _grids(task: Task, file: TileFile, shape: Shape) -> tuple[Grid, Grid]:
         return binned(shape, file.slant, task.job.grid.voxel_um)
     own = Grid(shape, task.job.sample.grid.voxel_um)
     return own, own.resampled(task.job.grid.voxel_um)
+
+
+def _blur(task: Task) -> np.ndarray:
+    """The variance that deskewing has added, and that warping a thick section will add."""
+    acquisition, section = _section(task)
+    variances, voxel_um = np.full(3, LINEAR_VARIANCE * acquisition.thick), task.job.grid.voxel_um
+    if slant := section.tiles[0].files[0].slant:
+        variances[2] += blur_variance(slant.binned(voxel_um), voxel_um[2])
+    return variances
 
 
 def _prefix(task: Task, number: int, channel: int) -> str:

@@ -32,6 +32,11 @@ def binned(stack: Shape, slant: Slant, voxel_um: Vector) -> tuple[Grid, Grid]:
     return own, own.resampled((coarse[2], coarse[0], coarse[1]))
 
 
+def blur_variance(slant: Slant, step_um: float) -> float:
+    """In square voxels along x, beyond a voxel's own: that of a frame, and of the slanted rows."""
+    return min(0.25, (slant.x_per_frame**2 + slant.x_per_row**2) / step_um**2 / 12)
+
+
 class Deskewed:
     """An `ImageSource`. The wedges at either end, which no frame reached, are 0."""
 

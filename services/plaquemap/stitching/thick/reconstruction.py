@@ -20,7 +20,7 @@ _MARGIN = 0.04
 _GAIN_STEPS = 256
 _POOR_TRUST, _GAP_TRUST = 1e-3, 2e-4
 _GAP_SAY = 0.3
-_END_FACE_SHARE = 0.75
+_END_FACE_SHARE, _END_THICKNESS_SHARE = 0.75, 0.9
 _GREATEST_SWELLING = 2.5
 
 
@@ -156,7 +156,14 @@ def reconstruct(
 def _is_tip(surveys: Sequence[Survey], leading: np.ndarray, k: int, outer: int) -> bool:
     """Whether the first (0, 0) or the last (-1, 1) section ends in the brain's own surface."""
     areas, face = np.count_nonzero(surveys[k].faces, axis=(1, 2)), leading[k] ^ outer
-    return len(surveys) > 1 and bool(areas[face] < _END_FACE_SHARE * areas[1 - face])
+    # A blunt tip can pass for a cut as wide as the true one, but not as far from it.
+    thin = surveys[k].thickness_um < _END_THICKNESS_SHARE * _usual_thickness_um(surveys)
+    return len(surveys) > 1 and bool(thin or areas[face] < _END_FACE_SHARE * areas[1 - face])
+
+
+def _usual_thickness_um(surveys: Sequence[Survey]) -> float:
+    measured = [survey.thickness_um for survey in surveys]
+    return float(np.median(measured[1:-1]) if len(measured) > 2 else max(measured))
 
 
 def _gains(surveys: Sequence[Survey], leading: np.ndarray) -> np.ndarray:
@@ -228,8 +235,7 @@ def _stacked(
 
     A tip has only one cut face, and any thickness. It is flattened by that face alone.
     """
-    measured = np.array([survey.thickness_um for survey in surveys])
-    usual = float(np.median(measured[1:-1] if len(measured) > 2 else measured.max()))
+    usual = _usual_thickness_um(surveys)
     thickness_um = thickness_um or usual
     if not 1 / _GREATEST_SWELLING < thickness_um / usual < _GREATEST_SWELLING:
         raise InputError(
@@ -238,7 +244,7 @@ def _stacked(
         )
     bounds = (np.subtract(numbers, numbers[0])[:, None] + [0, 1]) * float(thickness_um)
     for k, outer in ((0, 0), (-1, 1)) if len(surveys) > 1 else ():
-        face, depth = leading[k] ^ outer, measured[k]
+        face, depth = leading[k] ^ outer, surveys[k].thickness_um
         if _is_tip(surveys, leading, k, outer):
             depth = max(depth, usual) * 1.1
             ends_um[k, outer, 0] = ends_um[k, 1 - outer, 0] + (depth if face else -depth)
