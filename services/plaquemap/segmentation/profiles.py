@@ -40,13 +40,13 @@ def find_pieces(
     marked: np.ndarray, scores: np.ndarray, rgb: np.ndarray, block: Box, width: int
 ) -> tuple[np.ndarray, Arrays]:
     """A block's labels, and the tables that `join_pieces` needs. `width` is the whole slide's."""
-    labels: np.ndarray
     count, labels = cv2.connectedComponents(marked.view(np.uint8))
     tables = _empty(count - 1)
     for top in range(0, len(marked), _ROWS_AT_ONCE):
         y, x = np.divmod(np.flatnonzero(marked[top : top + _ROWS_AT_ONCE]), marked.shape[1])
         y += top
-        pieces, score, grey = labels[y, x] - 1, scores[y, x], rgb[y, x].sum(axis=1)
+        pieces = labels[y, x].astype(np.intp) - 1
+        score, grey = scores[y, x], rgb[y, x].sum(axis=1)
         y, x = y + block.start[1], x + block.start[2]
         values = (np.ones_like(y), y, x, y * y, x * x, y * x, grey, score, y * width + x)
         for (name, fold), value in zip(_FOLDS.items(), values, strict=True):
