@@ -8,7 +8,7 @@ from scipy import ndimage
 from plaquemap.core.geometry import Grid
 from plaquemap.segmentation.tissue import surround_levels
 
-_EDGE_UM = 10.0
+_EDGE_UM, _BRIGHTEST_SHARE = 10.0, 1.3
 _STEEPEST_CUT = 0.35
 _SMOOTHING_CELLS = (8.0, 4.0, 2.5)
 _EVEN_THICKNESS = 0.06
@@ -63,7 +63,8 @@ def _first_edge(signal: np.ndarray, solid: np.ndarray, reach: int) -> np.ndarray
     planes = first + np.arange(-reach, reach + 2)[:, None, None]
     values = np.take_along_axis(signal, planes.clip(0, len(signal) - 1), axis=0) * (planes >= 0)
     inside = np.maximum(values[-1], 1e-6)
-    return planes[-1] - 0.5 - (values[:-1] / inside).clip(0, 1).sum(axis=0)
+    # The limit keeps a plaque out. Were it 1, texture would make every section seem thinner.
+    return planes[-1] - 0.5 - (values[:-1] / inside).clip(0, _BRIGHTEST_SHARE).sum(axis=0)
 
 
 def _on_cut(edge_um: np.ndarray, tissue: np.ndarray, grid: Grid) -> np.ndarray:
