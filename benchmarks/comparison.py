@@ -36,7 +36,8 @@ SETS = {"microglia": 1, "cfos": 0, "simulated": 0}
 LEAST_SPEED_RATIO = 10
 _SPECK = 0.05
 """A baseline's objects below this share of the median box's volume are dropped."""
-_TIMED_COPIES = (2, 3, 3)
+_TIMED_COPIES = (2, 4, 4)
+"""On fewer, compiling the network and writing the report are most of the default's time."""
 
 
 @dataclass

@@ -5,7 +5,8 @@ import pytest
 
 from plaquemap.core.errors import InputError
 from plaquemap.core.labelled import LabelledBlock, boxes_of
-from plaquemap.training.held_out import hold_out, pick_threshold, threshold_for_count
+from plaquemap.core.model import ModelCard
+from plaquemap.training.held_out import Candidates, deal, hold_out, pick_rule, pick_threshold
 from tests.training.planted import planted_block
 
 
@@ -54,7 +55,23 @@ def test_the_threshold_falls_between_false_and_real_objects(false, real):
     assert false < pick_threshold([(ids, scores)], [ids * (ids <= 100)], 0.5) < real
 
 
-@pytest.mark.parametrize("count", range(7))
-def test_a_threshold_can_keep_just_so_many_objects(count):
-    scores = np.array([140, 250, 200, 160, 180]) / 255
-    assert (scores >= threshold_for_count(scores, count, 0.5)).sum() == min(count, 5)
+@pytest.mark.parametrize("counts", [(5, 1), (0, 5, 0, 1, 0), (9, 8, 7, 6, 5, 0)])
+def test_every_block_is_in_one_fold_and_every_fold_has_objects(counts):
+    blocks = [block(str(n), str(n), count) for n, count in enumerate(counts)]
+    folds = deal(blocks)
+    assert sorted(b.name for fold in folds for b in fold) == [b.name for b in blocks]
+    assert len(folds) == min(4, np.count_nonzero(counts))
+    assert all(any(len(b.boxes) for b in fold) for fold in folds)
+
+
+@pytest.mark.parametrize("touching_are_two", [False, True])
+def test_the_rule_drops_specks_and_doubts_and_splits_as_the_labels_do(touching_are_two):
+    ids = np.zeros((1, 40, 40), int)
+    for row in range(10):
+        pair, speck, doubt = 4 * row + 1, 4 * row + 3, 4 * row + 4
+        ids[0, 4 * row, :35] = np.repeat([pair, pair + 1, 0, speck, 0, doubt], [9, 9, 1, 5, 1, 10])
+    scores = np.r_[0, np.tile([0.9, 0.6, 0.9, 0.6], 10)]
+    true = (ids if touching_are_two else (ids + 3) // 4) * (np.arange(40) < 18)
+    splits, card = pick_rule([Candidates.of(ids, scores, true, 1)], ModelCard(least_score=0.5))
+    assert (splits, card.least_voxels, card.scores.f1) == (touching_are_two, 8, 1)
+    assert 0.6 < card.least_score < 0.9

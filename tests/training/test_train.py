@@ -6,9 +6,6 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import tifffile
-import torch
-from safetensors.torch import load_file
-from scipy import ndimage
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
 import plaquemap
@@ -16,16 +13,13 @@ from plaquemap.api.train import train_on
 from plaquemap.cli.main import main
 from plaquemap.formats.labelled import read_labelled
 from plaquemap.formats.labelled.runs import read_run_labels
-from plaquemap.formats.model_folder import DEFAULT_MODEL, load_model
+from plaquemap.formats.model_folder import load_model
 from plaquemap.measurement.evaluation import pool, tally
-from plaquemap.segmentation.normalisation import fold
-from plaquemap.segmentation.runtimes import start_onnxruntime, start_openvino
-from plaquemap.training import fine_tuning
-from plaquemap.training.marker_network import MarkerNet, _filters
-from plaquemap.training.views import view_of
+from plaquemap.training import default_method
+from plaquemap.training.marker_network import LENSES
 from tests.training.planted import VOXEL_UM, planted_block, write_data
 
-STEPS = 60
+STEPS = 100
 
 
 @pytest.fixture(scope="module")
@@ -68,8 +62,8 @@ def test_the_card_says_what_was_learnt_from_and_how_well(trained):
     assert card == trained.card
     assert (card.format_version, card.voxel_size, card.data.labels) == (2, VOXEL_UM, "boxes")
     assert card.data.objects == sum(len(planted_block(seed)[0].boxes) for seed in range(3))
-    (held,) = card.data.held_out
-    assert card.scores.objects == len(planted_block(int(held[1:]))[0].boxes)
+    assert sorted(card.data.held_out) == list(card.data.blocks)
+    assert card.scores.objects == card.data.objects
     assert card.scores.f1 > 0.9
     assert f"F1 {card.scores.f1:.2f}" in trained.summary()
     names = {path.name for path in trained.out.rglob("*.*")}
@@ -95,14 +89,14 @@ def test_training_that_was_stopped_ends_with_the_same_model(trained, labelled, t
     def learn(lesson):
         checkpoints = replace(lesson.checkpoints, every_s=0 if not taken else 60)
         with register_optimizer_step_post_hook(stop_once):
-            return fine_tuning.learn(replace(lesson, checkpoints=checkpoints))
+            return default_method.learn(replace(lesson, checkpoints=checkpoints))
 
     out = shutil.copytree(trained.out, tmp_path / "model")
     with pytest.raises(KeyboardInterrupt):
         train_on(blocks, out, method=learn, steps=STEPS)
     assert load_model(out).card == trained.card
     train_on(blocks, out, method=learn, steps=STEPS)
-    assert len(taken) == STEPS + 1
+    assert len(taken) == STEPS // 2 + STEPS * len(LENSES) + 1
     assert load_model(out).sha256 == load_model(trained.out).sha256
 
 
@@ -116,7 +110,7 @@ def test_masks_train_too_even_from_one_block(tmp_path):
 
 def test_large_objects_get_coarser_voxels_along_the_axes_that_need_it():
     block, _ = planted_block(0, shape=(16, 112, 112), radii=(2.0, 13.0, 13.0))
-    assert fine_tuning.choose_voxel_um([block]) == (5.0, 3.0, 3.0)
+    assert default_method.choose_voxel_um([block]) == (5.0, 3.0, 3.0)
 
 
 @pytest.mark.parametrize(
@@ -142,30 +136,3 @@ def test_without_torch_the_command_says_what_to_install(labelled, tmp_path):
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 2
     assert "plaquemap[train]" in done.stderr
-
-
-def test_the_filters_are_gaussians_about_each_voxel_of_the_middle_cell():
-    cube = np.random.default_rng(0).normal(size=(12, 12, 12))
-    in_planes, along_z = _filters()
-    planes = (cube.reshape(12, -1) @ in_planes).reshape(12, 16, -1)
-    features = (planes.swapaxes(0, 1).reshape(16, -1) @ along_z).reshape(4, 4, 4, -1)
-    expected = ndimage.gaussian_filter(cube, 0.7) - ndimage.gaussian_filter(cube, 1.2)
-    assert features[..., 2].transpose(2, 0, 1) == pytest.approx(expected[4:8, 4:8, 4:8], abs=1e-3)
-
-
-def test_both_runtimes_agree_with_torch_on_the_learnt_network(trained):
-    weights = load_file(trained.out / "weights.safetensors")
-    network = MarkerNet(load_file(DEFAULT_MODEL / "weights.safetensors")).eval()
-    network.load_state_dict(weights)
-    tile = fold(view_of(planted_block(10)[0], VOXEL_UM).codes)
-    with torch.no_grad():
-        index, logits = network.half().float()(torch.from_numpy(tile)[None])
-    graph = load_model(trained.out).network
-    for runtime in (
-        start_openvino(graph, tile.shape, exact=True),
-        start_onnxruntime(graph, "CPUExecutionProvider", exact=True),
-    ):
-        (marks,) = runtime.mark([tile])
-        _, ours, theirs = np.intersect1d(index, marks.index, return_indices=True)
-        assert len(ours) >= 0.99 * len(index) > 0
-        assert marks.logits[theirs] == pytest.approx(logits.numpy()[ours], abs=0.01)

@@ -1,6 +1,5 @@
 """`plaquemap train`: from a few labelled blocks to a model for `run`."""
 
-import functools
 import hashlib
 import importlib
 import os
@@ -18,26 +17,24 @@ from plaquemap.api.train_sections import SectionTraining, train_on_sections
 from plaquemap.core.errors import InputError
 from plaquemap.core.geometry import triple
 from plaquemap.core.labelled import LabelledBlock
-from plaquemap.core.model import Model, ModelCard, TrainingData, Validation
+from plaquemap.core.model import Model, ModelCard, TrainingData
 from plaquemap.formats.images.units import spell_um
 from plaquemap.formats.labelled import read_labelled
 from plaquemap.formats.labelled.runs import read_run_labels
 from plaquemap.formats.labelled.sections import holds_sections, parse_pixel_size, read_sections
 from plaquemap.formats.model_folder import model_folder, write_model
-from plaquemap.measurement.evaluation import pool, tally
 from plaquemap.store.base import Store
 from plaquemap.store.folder import FolderStore
 from plaquemap.store.outputs import refuse_inputs_inside
-from plaquemap.training.held_out import hold_out, pick_threshold, threshold_for_count
-from plaquemap.training.outlines import outline
+from plaquemap.training.held_out import deal
 from plaquemap.training.resuming import check_training, train_once
 from plaquemap.training.views import median_box_um
 
 if TYPE_CHECKING:
     from plaquemap.training.lesson import Learnt, Lesson
 
-_MODULES = {"default": "fine_tuning", "chen2023": "chen2023"}
-_VERSION = 1
+_MODULES = {"default": "default_method", "chen2023": "chen2023"}
+_VERSION = 2
 """Raise it when a method changes, so that training does not resume from the old one's state."""
 _FEW_OBJECTS, _POOR_F1 = 30, 0.6
 
@@ -114,17 +111,18 @@ def train_on(
     from plaquemap.training.checkpoints import Checkpoints
     from plaquemap.training.lesson import Lesson
 
-    training, held_out = hold_out(blocks)
-    data = _describe(blocks, held_out, seed)
+    deal(blocks)  # Too few labels are refused before anything is written.
+    data = _describe(blocks, seed)
     name = method.strip().lower() if isinstance(method, str) else "own"
     key = f"{name}-{_VERSION}-{data.sha256[:16]}-{seed}-{steps}"
 
     def teach(store: Store) -> tuple[Model, bytes]:
         checkpoints = Checkpoints(store, seed, progress)
         device = "cuda" if torch.cuda.is_available() else "cpu"
-        judges = (functools.partial(judge, held_out) for judge in (_validate, _carry_over))
-        model, weights = learn(Lesson(training, held_out, steps, device, checkpoints, *judges))
-        return _with(model, format_version=2, data=data), weights
+        model, weights, held = learn(Lesson(blocks, steps, device, checkpoints, detect_in))
+        learnt_from = data.model_copy(update={"held_out": tuple(block.name for block in held)})
+        card = ModelCard.model_validate(dict(model.card, format_version=2, data=learnt_from))
+        return replace(model, card=card), weights
 
     return TrainResult(out, train_once(out, key, teach).card)
 
@@ -135,9 +133,7 @@ def _method_named(name: str) -> "Callable[[Lesson], Learnt]":
     return importlib.import_module(f"plaquemap.training.{module}").learn
 
 
-def _describe(
-    blocks: list[LabelledBlock], held_out: list[LabelledBlock], seed: int
-) -> TrainingData:
+def _describe(blocks: list[LabelledBlock], seed: int) -> TrainingData:
     digest = hashlib.sha256()
     for block in blocks:
         digest.update(ascii([block.name, block.group, block.image.shape, block.voxel_um]).encode())
@@ -146,33 +142,12 @@ def _describe(
     return TrainingData(
         labels="boxes" if blocks[0].mask is None else "masks",
         blocks=tuple(block.name for block in blocks),
-        held_out=tuple(block.name for block in held_out),
+        held_out=(),
         objects=sum(len(block.boxes) for block in blocks),
         median_box_um=triple(median_box_um(blocks).round(2).tolist()),
         sha256=digest.hexdigest(),
         seed=seed,
     )
-
-
-def _validate(held_out: list[LabelledBlock], model: Model) -> ModelCard:
-    true = [outline(block) for block in held_out]
-    least = pick_threshold(detect_in(held_out, model), true, model.card.least_score)
-    model = _with(model, least_score=least)
-    found = detect_in(held_out, model)
-    result = pool([tally(ids, truth, None) for (ids, _), truth in zip(found, true, strict=True)])
-    shares = {
-        name: round(float(np.nan_to_num(getattr(result, name))), 4)
-        for name in ("precision", "recall", "f1", "dice")
-    }
-    scores = Validation(objects=result.true_count, found=result.found_count, **shares)
-    return _with(model, scores=scores).card
-
-
-def _carry_over(held_out: list[LabelledBlock], model: Model, validated: ModelCard) -> ModelCard:
-    assert validated.scores
-    scores = np.concatenate([scores[1:] for _, scores in detect_in(held_out, model)])
-    least = threshold_for_count(scores, validated.scores.found, model.card.least_score)
-    return validated.model_copy(update={"least_score": least})
 
 
 def detect_in(blocks: list[LabelledBlock], model: Model) -> list[tuple[np.ndarray, np.ndarray]]:
@@ -188,7 +163,3 @@ def detect_in(blocks: list[LabelledBlock], model: Model) -> list[tuple[np.ndarra
             objects = run(image, out, workers=1, progress=False, **settings).objects()
             found.append((read_run_labels(out).data, np.append(0.0, objects["score"])))
     return found
-
-
-def _with(model: Model, **fields: object) -> Model:
-    return replace(model, card=ModelCard.model_validate(dict(model.card) | fields))

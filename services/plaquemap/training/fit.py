@@ -55,7 +55,7 @@ def fit(
             pool.add(next(examples))
         cells, targets = pool.draw(rng, schedule.batch_voxels)
         with torch.autocast(device, torch.bfloat16, enabled=may_halve(cells)):
-            loss, overlap = batch_loss(network, cells, targets)
+            loss, overlap = _batch_loss(network, cells, targets)
         loss.backward()
         optimiser.step(schedule.rate * min(1.0, (step + 1) / 100, 1.4 * (1 - step / steps) + 0.005))
         recent = 0.995 * recent + overlap
@@ -64,9 +64,7 @@ def fit(
     network.cpu()
 
 
-def batch_loss(
-    network: PlaqueNet, cells: Tensor, targets: Tensor, most_outlined: float = _MOST_OUTLINED
-) -> tuple[Tensor, Tensor]:
+def _batch_loss(network: PlaqueNet, cells: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
     """Weighted cross-entropy of the gate and the head, and the two terms of the mask's Dice."""
     features, gate = network.survey(cells)
     targets = targets.flatten(0, 3)
@@ -75,14 +73,13 @@ def batch_loss(
     gate_loss = binary_cross_entropy_with_logits(gate, holds.float(), weights, reduction="sum")
 
     index = torch.nonzero((holds > 0) | (gate > -_GATE_MARGIN))[:, 0]
-    every = 1 + int(len(index) / (most_outlined * len(gate)))
+    every = 1 + int(len(index) / (_MOST_OUTLINED * len(gate)))
     index = index[torch.randperm(len(index), device=index.device)[::every].sort().values]
     logits, targets = (
         network.outline(cells, features, index).unflatten(1, (-1, CELL**3)),
         targets[index],
     )
-    # The mask, the cores, and the mask again if the network has a second opinion on it.
-    wanted = torch.stack([(targets >> n % 2) & 1 for n in range(logits.shape[1])], 1).float()
+    wanted = torch.stack([targets & 1, (targets >> 1) & 1], 1).float()
     weights = (targets >> 2).float()[:, None]
     head_loss = binary_cross_entropy_with_logits(logits, wanted, weights, reduction="sum")
 

@@ -1,132 +1,112 @@
-"""The network that learns a lab's marker: the shipped one, with a second opinion on each voxel.
+"""The network that learns a lab's marker: a gate for cells, and a classifier of their voxels.
 
-A few blocks cannot teach a trunk. It learns to recognise the block instead of the object, so the
-shipped trunk stays as it is and only its head and gate go on learning. Beside them, two small
-classifiers see nothing but local contrast, which carries over best from block to block.
+A few blocks cannot teach filters. They learn to recognise the block instead of the object, so both
+classifiers see only fixed contrasts and, where it helps, the shipped network's opinion.
 """
 
-import math
+from dataclasses import dataclass
 
-import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import avg_pool3d, max_pool3d
 
 from plaquemap.segmentation.normalisation import CELL
-from plaquemap.training.network import PlaqueNet, activate, neighbourhoods, rows, values
+from plaquemap.training.contrasts import FILTERS, HEIGHTS, Filters, Surroundings, survey
+from plaquemap.training.network import PlaqueNet, neighbourhoods, padded, rows
 
-_VOXELS, _SIDE = CELL**3, 3 * CELL
-_BLURS = (0.1, 0.7, 1.2, 2.0)
-"""In voxels. The first leaves the image as it is."""
-_WIDTH, _GATE_WIDTH = 24, 16
-_MARKED_FROM = 0.3
-"""The probability. At even odds, each object's unsure rim would be left out of its volume."""
-_SUREST = 0.999
+GATE_OPENS = -3.5
+"""The logit. A cell that the gate misses is lost, while one too many only costs time."""
+_VOXELS = CELL**3
+_GAIN_SPREAD = 0.15
+_DOUBT = 0.7
+"""Noise on the shipped network's opinion, or its mistakes in other tissue would be followed."""
 
 
-class MarkerNet(PlaqueNet):
-    """While it learns, `outline` gives both opinions on the mask, with the cores between them."""
+@dataclass(frozen=True)
+class Lens:
+    """One way of looking at a voxel. The fewer measures, the better it carries to other blocks."""
 
-    trust: Tensor
-    """The head's share in the mask's probability. The rest is the voxel classifier's."""
-    splits: Tensor
-    """1 if it gives cores, by which touching objects are split, or else 0."""
+    name: str
+    filters: tuple[str, ...]
+    grain_power: float = 0.0
+    """Contrasts are divided by the grain to this power. At 1 the grain replaces the run's noise.
+    Below 0 it asks more of an object where that noise is mostly texture."""
+    sees_peak: bool = False
+    asks_shipped: bool = False
+    handicap: float = 1.0
+    """A factor on its error when lenses are compared. One that sees more is slower, and more
+    readily learns what the labelled blocks happen to share."""
 
-    def __init__(self, shipped: dict[str, Tensor]) -> None:
+    def pick(self, measures: Tensor) -> Tensor:
+        """Its own columns, from those of `ALL`."""
+        peak, opinions = [len(FILTERS)] * self.sees_peak, [-4, -3, -2] * self.asks_shipped
+        return measures[:, [*map(FILTERS.index, self.filters), *peak, *opinions, -1]]
+
+    def prepare(self, measures: Tensor, varied: bool) -> Tensor:
+        count = len(self.filters) + self.sees_peak
+        contrasts = measures[:, :count] * measures[:, -1:] ** -self.grain_power
+        if not self.asks_shipped:
+            return compressed(contrasts, varied)
+        opinions = measures[:, count:-1]
+        if varied:
+            opinions = opinions + _DOUBT * torch.randn(len(opinions), 1)
+        return torch.cat([compressed(contrasts, varied), opinions], 1)
+
+
+ALL = Lens("the shipped network", FILTERS, sees_peak=True, asks_shipped=True, handicap=1.15)
+LENSES = (
+    Lens("height", HEIGHTS, grain_power=1),
+    Lens("spots", FILTERS[len(HEIGHTS) :], grain_power=-0.5),
+    Lens("all contrasts", FILTERS, sees_peak=True, handicap=1.05),
+    ALL,
+)
+
+
+class Measures(nn.Module):
+    """(cells, measures, 64): a lens's filters, the peak, the opinions, and the grain."""
+
+    def __init__(self, lens: Lens, shipped: PlaqueNet) -> None:
         super().__init__()
-        self.load_state_dict(shipped)
-        self.local = nn.ModuleDict({"cells": _CellClassifier(), "voxels": _VoxelClassifier()})
-        self.register_buffer("trust", torch.tensor(0.0))
-        self.register_buffer("splits", torch.tensor(1.0))
+        self.lens, self.filters = lens, Filters(lens.filters)
+        self.shipped = shipped if lens.asks_shipped else None
 
-    def survey(self, cells: Tensor) -> tuple[Tensor, Tensor]:
-        with torch.no_grad():
-            fine = self.trunk(cells)
-        features, gate = self.read_out(fine)
-        return features, gate + self.local["cells"](cells)
+    def forward(self, cells: Tensor, around: Surroundings, index: Tensor) -> Tensor:
+        def of_cells(values: Tensor) -> Tensor:
+            return values.index_select(0, index)[:, None, None].expand(-1, 1, _VOXELS)
 
-    def outline(self, cells: Tensor, features: Tensor, index: Tensor) -> Tensor:
-        head = super().outline(cells, features, index)
-        local = self.local["voxels"](rows(cells.flatten(0, 3), neighbourhoods(index, cells)))
-        if self.training:
-            return torch.cat([head, local], 1)
-        mask = torch.lerp(local.sigmoid(), head[:, :_VOXELS].sigmoid(), self.trust)
-        mask = (_SUREST * mask).clamp(min=1 - _SUREST)
-        lean = math.log(1 / _MARKED_FROM - 1)
-        return torch.cat([(mask / (1 - mask)).log() + lean, self.splits * head[:, _VOXELS:]], 1)
+        codes = rows(cells.flatten(0, 3), neighbourhoods(index, cells))
+        columns = [self.filters(codes, around.background.index_select(0, index))]
+        if self.lens.sees_peak:
+            columns.append(of_cells(around.peak))
+        if self.shipped:
+            features, gate = self.shipped.survey(cells)
+            logits = self.shipped.outline(cells, features, index).reshape(-1, 2, _VOXELS)
+            columns.append(compressed(torch.cat([logits, of_cells(gate)], 1)))
+        return torch.cat([*columns, of_cells(around.grain)], 1)
 
 
-class _CellClassifier(nn.Module):
-    """How a cell's brightest voxel, and its neighbours', stand out from what is around."""
+class MarkerNet(nn.Module):
+    """See `core.model.Model.network` for what goes in and comes out."""
 
-    def __init__(self) -> None:
+    def __init__(
+        self, gate: nn.Module, measures: Measures, voxels: nn.Module, level: float, splits: bool
+    ) -> None:
+        """Voxels are marked from the logit `level`. Touching objects are split by their cores."""
         super().__init__()
-        self.layers = nn.Sequential(nn.Linear(5, _GATE_WIDTH), activate, nn.Linear(_GATE_WIDTH, 1))
+        self.gate, self.measures, self.voxels = gate, measures, voxels
+        self.level, self.splits = level, float(splits)
 
-    def forward(self, cells: Tensor) -> Tensor:
-        codes = cells.float()[:, None]
-        top, mean = _deviations(codes.amax(-1)), _deviations(codes.mean(-1))
-        around = avg_pool3d(mean, 3, 1, 1, count_include_pad=False)
-        nearby = max_pool3d(top, 3, 1, 1)
-        contrasts = [top - mean, top - around, mean - around, nearby - around, around]
-        return self.layers(_compressed(torch.stack(contrasts, -1).reshape(-1, 5))).flatten()
-
-
-class _VoxelClassifier(nn.Module):
-    """Fixed filters at each voxel of a cell, then the same few weights for all of them."""
-
-    in_planes: Tensor
-    along_z: Tensor
-
-    def __init__(self) -> None:
-        super().__init__()
-        for name, matrix in zip(("in_planes", "along_z"), _filters(), strict=True):
-            self.register_buffer(name, torch.from_numpy(matrix).float(), False)
-        self._count = self.along_z.shape[1] // CELL
-        self.from_voxel = nn.Linear(self._count, _WIDTH)
-        self.from_peaks = nn.Linear(2, _WIDTH, bias=False)
-        self.layers = nn.Sequential(
-            activate, nn.Linear(_WIDTH, _WIDTH), activate, nn.Linear(_WIDTH, 1)
-        )
-
-    def forward(self, codes: Tensor) -> Tensor:
-        """From the codes of 27 cells, to the logits of the middle one's voxels."""
-        # The dimmest cell is the background, which a run may misjudge near the tissue's surface.
-        floor = _deviations(codes.reshape(-1, 27, _VOXELS).float().mean(2).amin(1))
-        cube = codes.reshape(-1, 3, 3, 3, CELL, CELL, CELL).permute(0, 1, 4, 2, 5, 3, 6)
-        planes = _deviations(cube.reshape(-1, _SIDE, _SIDE**2)) - floor[:, None, None]
-        filtered = (planes @ self.in_planes).reshape(-1, _SIDE, CELL**2, len(_BLURS))
-        filtered = filtered.transpose(1, 2).flatten(2) @ self.along_z
-        features = _compressed(filtered).reshape(-1, CELL**2, CELL, self._count)
-        peaks = torch.stack([_compressed(planes.amax((1, 2))), features[..., 0].amax((1, 2))], 1)
-        hidden = self.from_voxel(features) + self.from_peaks(peaks)[:, None, None]
-        return self.layers(hidden).reshape(-1, CELL**2, CELL).transpose(1, 2).flatten(1)
+    def forward(self, cells: Tensor) -> tuple[Tensor, Tensor]:
+        around = survey(cells)
+        index = torch.nonzero(self.gate(compressed(around.contrasts))[:, 0] > GATE_OPENS)[:, 0]
+        measures = self.measures(cells, around, padded(index))
+        inputs = self.measures.lens.prepare(measures, False).transpose(1, 2)
+        mask, cores = self.voxels(inputs).transpose(1, 2).flatten(1).chunk(2, 1)
+        return index, torch.cat([mask - self.level, cores * self.splits], 1)[: index.shape[0]]
 
 
-def _filters() -> tuple[np.ndarray, np.ndarray]:
-    """Differences of Gaussians and two levels, as one matrix for y and x and one for z."""
-    blurs = [_gaussian(sigma) for sigma in _BLURS]
-    each = np.eye(len(blurs))
-    differences = [each[fine] - each[coarse] for fine, coarse in ((1, 3), (0, 1), (1, 2), (2, 3))]
-    in_planes = np.stack([np.kron(blur, blur) for blur in blurs], -1)
-    along_z = np.einsum("sio,fs->isof", blurs, [*differences, each[0], each[3]])
-    return in_planes.reshape(_SIDE**2, -1), along_z.reshape(_SIDE * len(blurs), -1)
-
-
-def _gaussian(sigma: float) -> np.ndarray:
-    """From the voxels of three cells in a row, to those of the middle one."""
-    offsets = np.arange(_SIDE)[:, None] - np.arange(CELL, 2 * CELL)
-    weights = np.exp(-0.5 * (offsets / sigma) ** 2)
-    return weights / weights.sum(axis=0)
-
-
-def _deviations(codes: Tensor) -> Tensor:
-    """Their sinh, which runtimes work out far faster in this form."""
-    growth = values(codes).exp()
-    return (growth - 1 / growth) / 2
-
-
-def _compressed(deviations: Tensor) -> Tensor:
+def compressed(deviations: Tensor, varied: bool = False) -> Tensor:
     """Linear near 0 and a fourth root beyond, since a logarithm is slow in the runtimes."""
+    if varied:
+        deviations = deviations * (_GAIN_SPREAD * torch.randn(len(deviations), 1)).exp()
     root = (deviations * deviations + 1).sqrt().sqrt()
-    return 2 * deviations / (root * root.sqrt()) - 1
+    return deviations / (root * root.sqrt())

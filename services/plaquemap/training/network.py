@@ -79,23 +79,15 @@ class PlaqueNet(nn.Module):
     def forward(self, cells: Tensor) -> tuple[Tensor, Tensor]:
         features, gate = self.survey(cells)
         index = torch.nonzero(gate > 0)[:, 0]
-        # Runtimes compile, and keep, a kernel for each number of rows, so there are only a few.
-        count = index.shape[0]
-        padded = torch.cat([index, index.new_zeros((_ROWS_STEP - count % _ROWS_STEP,))])
-        return index, self.outline(cells, features, padded)[:count]
+        return index, self.outline(cells, features, padded(index))[: index.shape[0]]
 
     def survey(self, cells: Tensor) -> tuple[Tensor, Tensor]:
         """A row of features for every cell, and the logit that it holds deposit."""
-        return self.read_out(self.trunk(cells))
-
-    def trunk(self, cells: Tensor) -> Tensor:
         fine = self.fine(activate(self.stem(values(cells))).permute(0, 4, 1, 2, 3))
         middle = self.to_middle(fine)
         coarse = self.to_coarse(middle)
         middle = self.middle(middle + interpolate(self.from_coarse(coarse), scale_factor=2.0))
-        return activate(fine + interpolate(self.from_middle(middle), scale_factor=2.0))
-
-    def read_out(self, fine: Tensor) -> tuple[Tensor, Tensor]:
+        fine = activate(fine + interpolate(self.from_middle(middle), scale_factor=2.0))
         return fine.permute(0, 2, 3, 4, 1).flatten(0, 3), self.gate(fine).flatten()
 
     def outline(self, cells: Tensor, features: Tensor, index: Tensor) -> Tensor:
@@ -115,6 +107,11 @@ class PlaqueNet(nn.Module):
         # A short cut from each voxel to its own logits, which frees the hidden layers for context.
         direct = self.slopes(hidden)[:, :, None] * self.smooth(voxels)[:, None]
         return self.head(hidden) + direct.flatten(1)
+
+
+def padded(index: Tensor) -> Tensor:
+    """Runtimes compile, and keep, a kernel for each number of rows, so there are only a few."""
+    return torch.cat([index, index.new_zeros((_ROWS_STEP - index.shape[0] % _ROWS_STEP,))])
 
 
 def values(codes: Tensor) -> Tensor:
@@ -142,7 +139,7 @@ def neighbourhoods(index: Tensor, cells: Tensor) -> Tensor:
     return near
 
 
-def export(network: PlaqueNet) -> tuple[bytes, bytes]:
+def export(network: nn.Module) -> tuple[bytes, bytes]:
     """As ONNX and as safetensors. Both hold the weights rounded to float16, to stay small."""
     weights, graph = save(network.cpu().half().state_dict()), io.BytesIO()
     torch.onnx.export(

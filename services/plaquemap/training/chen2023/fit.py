@@ -11,7 +11,9 @@ from plaquemap.training.chen2023.crops import Crops, scale_to
 from plaquemap.training.chen2023.losses import detection_loss
 from plaquemap.training.chen2023.network import FasterRCNN, export_onnx
 from plaquemap.training.fit import may_halve
+from plaquemap.training.held_out import hold_out, pick_threshold, validation
 from plaquemap.training.lesson import Learnt, Lesson
+from plaquemap.training.outlines import outline
 from plaquemap.training.views import view_of
 
 STEPS = 3000
@@ -25,8 +27,9 @@ _SHARE_ON_BATCH_STATISTICS = 0.6
 
 
 def learn(lesson: Lesson, output: Output = "fuse") -> Learnt:
-    voxel_um, settings = scale_to(lesson.training, output)
-    crops = Crops([view_of(block, voxel_um) for block in lesson.training], settings)
+    training, held_out = hold_out(lesson.blocks)
+    voxel_um, settings = scale_to(training, output)
+    crops = Crops([view_of(block, voxel_um) for block in training], settings)
     steps = lesson.steps or STEPS
     network = _fit(crops, settings, steps, lesson)
     card = ModelCard(
@@ -40,7 +43,12 @@ def learn(lesson: Lesson, output: Output = "fuse") -> Learnt:
     )
     weights = save({name: value.contiguous() for name, value in network.state_dict().items()})
     onnx = export_onnx(network)
-    return Learnt(Model(lesson.validate(Model(card, onnx)), onnx), weights)
+    true = [outline(block) for block in held_out]
+    least = pick_threshold(lesson.detect(held_out, Model(card, onnx)), true, card.least_score)
+    card = card.model_copy(update={"least_score": least})
+    found = [ids for ids, _ in lesson.detect(held_out, Model(card, onnx))]
+    card = card.model_copy(update={"scores": validation(found, true)})
+    return Learnt(Model(card, onnx), weights, held_out)
 
 
 def _fit(crops: Crops, settings: Chen2023, steps: int, lesson: Lesson) -> FasterRCNN:

@@ -1,0 +1,111 @@
+"""The default method: small classifiers learn the outlines that boxes imply.
+
+They learn in seconds, so every choice is cross-validated over all the blocks.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import torch
+from safetensors.torch import load_file
+from torch import Tensor
+
+from plaquemap.core.geometry import Vector, triple
+from plaquemap.core.labelled import LabelledBlock
+from plaquemap.core.model import Model, ModelCard
+from plaquemap.formats.model_folder import DEFAULT_MODEL, WEIGHTS_FILE
+from plaquemap.training.classifiers import Classifiers, Prepare, Table
+from plaquemap.training.held_out import Candidates, deal, pick_rule
+from plaquemap.training.lesson import Learnt, Lesson
+from plaquemap.training.marker_network import ALL, LENSES, Lens, MarkerNet, Measures, compressed
+from plaquemap.training.network import PlaqueNet, export
+from plaquemap.training.outlines import outline
+from plaquemap.training.tables import Surveyed, cell_table, voxel_table
+from plaquemap.training.views import median_box_um
+
+_STEPS = 500
+_USUAL_SIDE = 12
+"""Of a box, in voxels. The network outlines much larger objects slowly, and no better."""
+_LEVELS = np.linspace(-2, 0.5, 26)
+"""Logits from which a voxel may be marked."""
+_ABOUT_AS_GOOD = 1.02
+"""A factor on the error, which is 1 − Dice."""
+_MOST_VOLUME = 1.2
+"""Of the true volume. Some of it goes when doubtful objects are dropped."""
+
+
+def learn(lesson: Lesson) -> Learnt:
+    steps, voxel_um, folds = (
+        lesson.steps or _STEPS,
+        choose_voxel_um(lesson.blocks),
+        deal(lesson.blocks),
+    )
+    dealt = [(number, block, outline(block)) for number, own in enumerate(folds) for block in own]
+    blocks = [Surveyed.of(block, ids, voxel_um, number) for number, block, ids in dealt]
+    shipped = PlaqueNet()
+    shipped.load_state_dict(load_file(DEFAULT_MODEL / WEIGHTS_FILE))
+
+    gates = _fitted(cell_table(blocks), compressed, lesson, "Gate", -(-steps // 2))
+    table = voxel_table(blocks, gates.member(-1), Measures(ALL, shipped))
+    lens, voxels, level = _best_lens(table, lesson, steps)
+    card = ModelCard(
+        voxel_um=voxel_um,
+        normalisation="asinh-steady-noise",
+        least_voxels=2,
+        least_score=0.5,
+        streak_score=1,
+        trained_on=f"The blocks under `data`, through the lens '{lens.name}': {steps} steps",
+    )
+
+    def exported(member: int, splits: bool) -> tuple[bytes, bytes]:
+        parts = gates.member(member), Measures(lens, shipped), voxels.member(member)
+        return export(MarkerNet(*parts, level, splits))
+
+    models = (Model(card, exported(number, True)[0]) for number in range(len(folds)))
+    found = [
+        one for own, model in zip(folds, models, strict=True) for one in lesson.detect(own, model)
+    ]
+    candidates = [
+        Candidates.of(*own, ids, math.prod(block.voxel_um) / math.prod(voxel_um))
+        for own, (_, block, ids) in zip(found, dealt, strict=True)
+    ]
+    splits, card = pick_rule(candidates, card)
+    graph, weights = exported(-1, splits)
+    return Learnt(Model(card, graph), weights, [block for _, block, _ in dealt])
+
+
+def choose_voxel_um(blocks: Sequence[LabelledBlock]) -> Vector:
+    """Whole multiples of the blocks' own voxels, since any other size would blur them."""
+    own = np.quantile([block.voxel_um for block in blocks], 0.5, axis=0, method="higher")
+    factors = np.maximum(1, np.rint(median_box_um(list(blocks)) / own / _USUAL_SIDE))
+    return triple((own * factors).round(6).tolist())
+
+
+def _fitted(table: Table, prepare: Prepare, lesson: Lesson, phase: str, steps: int) -> Classifiers:
+    torch.manual_seed(lesson.checkpoints.seed)
+    classifiers = Classifiers(table, prepare, int(table.folds.max()) + 1)
+    classifiers.fit(table, lesson, phase, steps)
+    return classifiers
+
+
+def _best_lens(table: Table, lesson: Lesson, steps: int) -> tuple[Lens, Classifiers, float]:
+    """With its classifiers and level: those that give the best Dice on voxels they never saw."""
+    tried = []
+    for number, lens in enumerate(LENSES, 1):
+        own = replace(table, measures=lens.pick(table.measures))
+        classifiers = _fitted(own, lens.prepare, lesson, f"Lens {number} of {len(LENSES)}", steps)
+        error, level = _pick_level(classifiers.held_out(own), table)
+        tried.append((lens.handicap * error, lens, classifiers, level))
+    return min(tried, key=lambda one: one[0])[1:]
+
+
+def _pick_level(logits: Tensor, table: Table) -> tuple[float, float]:
+    """The least error, and a level. A low one breaks fewer objects into pieces, but swells them."""
+    true, marks = table.targets[:, 0] * table.weights, ((logits > x).float() for x in _LEVELS)
+    shared, marked = np.transpose([(mark @ true, mark @ table.weights) for mark in marks])
+    errors = 1 - 2 * shared / (marked + float(true.sum()))
+    lowest_good = np.argmax(errors <= _ABOUT_AS_GOOD * errors.min())
+    lowest_lean = np.count_nonzero(marked[:-1] > _MOST_VOLUME * float(true.sum()))
+    return errors.min(), float(_LEVELS[max(int(lowest_good), int(lowest_lean))])

@@ -1,0 +1,93 @@
+import numpy as np
+import pytest
+import torch
+from safetensors.torch import load_file
+from scipy import ndimage
+
+from plaquemap.formats.model_folder import DEFAULT_MODEL
+from plaquemap.segmentation.normalisation import decode, encode, fold
+from plaquemap.segmentation.runtimes import start_onnxruntime, start_openvino
+from plaquemap.store.folder import FolderStore
+from plaquemap.training.checkpoints import Checkpoints
+from plaquemap.training.classifiers import Classifiers, Table
+from plaquemap.training.contrasts import CELL_CONTRASTS, FILTERS, Filters, survey
+from plaquemap.training.lesson import Lesson
+from plaquemap.training.marker_network import ALL, LENSES, MarkerNet, Measures, compressed
+from plaquemap.training.network import PlaqueNet, export
+
+
+def cells_of(deviations):
+    return torch.from_numpy(fold(encode(deviations)))[None]
+
+
+def filtered(cube):
+    (columns,) = Filters(FILTERS)(cells_of(cube).reshape(1, -1), torch.zeros(1))
+    return columns.T.reshape(4, 4, 4, -1)
+
+
+@pytest.fixture(scope="module")
+def shipped():
+    network = PlaqueNet()
+    network.load_state_dict(load_file(DEFAULT_MODEL / "weights.safetensors"))
+    return network
+
+
+def test_the_filters_are_gaussians_about_each_voxel_of_the_middle_cell():
+    cube = decode(encode(np.random.default_rng(0).normal(size=(12, 12, 12))))
+    expected = ndimage.gaussian_filter(cube, 0.7) - ndimage.gaussian_filter(cube, 1.2)
+    band = filtered(cube)[..., FILTERS.index("middle band")].numpy()
+    assert band == pytest.approx(expected[4:8, 4:8, 4:8], abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    "move", [lambda v: v[::-1], lambda v: v[:, ::-1], lambda v: v.swapaxes(1, 2)]
+)
+def test_flips_and_turns_do_not_change_what_the_filters_say(move):
+    cube = np.random.default_rng(0).normal(0, 5, (12, 12, 12))
+    assert filtered(move(cube)).numpy() == pytest.approx(move(filtered(cube).numpy()), abs=1e-4)
+
+
+def test_background_and_grain_follow_the_tissue_past_its_surface_and_objects():
+    image = np.random.default_rng(0).normal(size=(48, 48, 48))
+    image[16:] = 20 + 3 * image[16:]
+    image[30:36, 20:30, 20:30] += 200
+    around = survey(cells_of(image))
+    background, grain = (part.reshape(12, 12, 12).numpy() for part in around[:2])
+    assert background[:4] == pytest.approx(0, abs=1)
+    assert background[4:] == pytest.approx(20, abs=1.5)
+    assert grain[0] == pytest.approx(1, rel=0.15)
+    assert grain[7:] == pytest.approx(3, rel=0.15)
+
+
+def test_a_member_learns_nothing_from_its_own_fold(tmp_path):
+    values, folds = torch.linspace(-3, 3, 600)[:, None], torch.arange(600) % 2
+    # The two folds teach opposite rules.
+    table = Table(values, (values > 0) ^ (folds > 0)[:, None], torch.ones(600), folds)
+    torch.manual_seed(0)
+    classifiers = Classifiers(table, compressed, 2)
+    classifiers.fit(
+        table, Lesson([], None, "cpu", Checkpoints(FolderStore(tmp_path), 0), None), "x", 30
+    )
+    assert ((classifiers.held_out(table) > 0) == table.targets[:, 0]).float().mean() < 0.05
+
+
+@pytest.mark.parametrize("lens", LENSES, ids=lambda lens: lens.name)
+def test_runtimes_give_what_training_saw_through_each_lens(lens, shipped):
+    image = np.random.default_rng(0).normal(size=(32, 32, 32))
+    image[10:15, 8:17, 12:20] += 30
+    cells = cells_of(image)
+    torch.manual_seed(0)
+    with torch.no_grad():
+        measures = Measures(ALL, shipped)(cells, survey(cells), torch.arange(8**3))
+        inputs = lens.prepare(lens.pick(measures), False).transpose(1, 2)
+        gate, voxels = torch.nn.Linear(CELL_CONTRASTS, 1), torch.nn.Linear(inputs.shape[-1], 2)
+        gate.bias.fill_(100)
+        graph, _ = export(MarkerNet(gate, Measures(lens, shipped), voxels, 0.0, True))
+        expected = voxels(inputs).transpose(1, 2).flatten(1).numpy()
+    tile = cells[0].numpy()
+    for runtime in (
+        start_openvino(graph, tile.shape, exact=True),
+        start_onnxruntime(graph, "CPUExecutionProvider", exact=True),
+    ):
+        (marks,) = runtime.mark([tile])
+        assert marks.logits == pytest.approx(expected, abs=0.02)
