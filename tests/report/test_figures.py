@@ -115,6 +115,12 @@ def test_a_plaque_is_projected_at_its_place_and_size_however_the_brain_lay(code)
     assert "".join(panels[2].picture.sides) == "SIRL"
 
 
+def test_a_sliver_of_a_sample_still_has_its_pictures():
+    overview = Volume(np.ones((1, 1300, 1)), Grid((1, 1300, 1), (2000.0, 16.0, 16.0)))
+    panels = middle_planes(overview, overview.data > 0)
+    assert [pixels(panel.picture).shape[:2] for panel in panels] == [(512, 1), (1, 1), (1, 512)]
+
+
 def test_planes_name_the_sides_of_the_sample():
     overview = replace(make_scene().tissue, orientation="psl")
     panels = middle_planes(overview, overview.data > 0)

@@ -2,6 +2,7 @@
 
 import base64
 import io
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -43,8 +44,8 @@ class Picture:
 
 def image_uri(image: Image.Image, most: int = _MOST_PIXELS) -> str:
     """Grey is kept exactly. Colour becomes JPEG, at a fraction of the size."""
-    image, packed = image.copy(), io.BytesIO()
-    image.thumbnail((most, most), Image.Resampling.BOX)
+    width, height = (min(side, math.ceil(side * most / max(image.size))) for side in image.size)
+    image, packed = image.resize((width, height), Image.Resampling.BOX), io.BytesIO()
     kind = "png" if image.mode == "L" else "jpeg"
     image.convert("L" if kind == "png" else "RGB").save(packed, kind, quality=88, subsampling=0)
     return f"data:image/{kind};base64,{base64.b64encode(packed.getvalue()).decode()}"

@@ -155,7 +155,7 @@ def check_batches(batches: pd.DataFrame) -> Check:
     added = 100 * batches["increase"].abs().max()
     return Check(
         "Batches",
-        f"Loads were raised by up to {number(added)} points to even out the staining."
+        f"Loads were shifted by up to {number(added)} points to even out the staining."
         if added
         else f"Loads were multiplied by {low:.2f} to {high:.2f} to even out the staining.",
         max(high, 1 / low) > _MOST_BATCH_FACTOR,
