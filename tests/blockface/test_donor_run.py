@@ -3,6 +3,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from PIL import Image
+from scipy import ndimage
 
 import plaquemap
 from benchmarks.blockface import burden_r, dice_by_stage
@@ -35,7 +36,11 @@ def test_the_planted_truth_comes_back_in_the_mri(out, donor_sample):
     assert list(np.flatnonzero(moves.camera_moved)) == truth.moved_before
 
     pet = pd.read_csv(out / "pet_correlation.csv").set_index("by").r
-    assert pet["voxel"] == pytest.approx(truth.pet_r, abs=0.1)
+    assert 0.6 < pet["voxel"] < truth.pet_r
+    moved = nib.load(out / "pet.nii.gz").get_fdata()
+    inside = (truth.donor.tissue > 0.5) & np.isfinite(moved)
+    planted = ndimage.gaussian_filter(truth.donor.burden, 6 / 2.355 / 3)[inside]
+    assert np.corrcoef(moved[inside], planted)[0, 1] == pytest.approx(truth.pet_r, abs=0.02)
     means = pd.read_csv(out / "pet_regions.csv").dropna()
     assert pet["region"] == pytest.approx(means.pet.corr(means.blurred_load_percent), abs=0.15)
     regions = pd.read_csv(out / "regions.csv").query("region_volume_mm3 > 0")
