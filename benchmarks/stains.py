@@ -26,6 +26,8 @@ TAU_PIXEL_UM, TARGET_SIZES_UM, COARSE_SIZES_UM = 1.22, (0.5, 1.22, 5.0), (13.0, 
 LEAST_HIT, MOST_MARKED = 0.95, 0.001
 LEAST_AUC, LEAST_RECALL, LEAST_SPEEDUP = 0.97, 0.8, 10
 _SCENES_A_SLIDE = 8
+_STEPS = {"ihcnet": 400}
+"""Half of what `train` takes, to keep it to five minutes."""
 
 Scorer = Callable[[np.ndarray], np.ndarray]
 
@@ -101,8 +103,9 @@ def simulated_tau(
     lessons, scenes = tau_scenes(training, 0), tau_scenes(held_out, seed)
     models = {"shipped": load_stain_model("default")}
     for method in methods:
-        trained = train_on_sections("masks", lessons, work / f"tau-{method}", method=method)
-        models[method] = load_stain_model(trained.out)
+        out = work / f"tau-{method}"
+        train_on_sections("masks", lessons, out, method=method, steps=_STEPS.get(method))
+        models[method] = load_stain_model(out)
     rows = {
         name: tau_row(scorer(model), model.card.threshold_at(TAU_PIXEL_UM), scenes)
         for name, model in models.items()

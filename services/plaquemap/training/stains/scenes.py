@@ -48,10 +48,22 @@ def make_scene(
     if rng.uniform() < 0.16:  # A field wider than the network's view must be dense to count.
         area_mm2 = (side * pixel_um / 1000) ** 2
         pathology = Pathology(0, 0, 4 / area_mm2, (30 * pixel_um, 2 * side * pixel_um))
-        staining = replace(staining, density=(1.15, 3.5))
+        staining = replace(staining, density=(1.15, 2.8))
     image, share = stain(tissue, pixel_um, rng, pathology, staining)
     share = (1 - (1 - share) * (1 - own)).astype(np.float16)
+    if rng.uniform() < 0.08:
+        image, share = _inked(image, share, rng)
     return LabelledSection("", "", image, pixel_um, share, np.broadcast_to(True, share.shape))
+
+
+def _inked(
+    image: np.ndarray, share: np.ndarray, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """Partly under a marker pen's ink, or the black of what was not scanned."""
+    under = texture(rng, share.shape, log_uniform(rng, 30, 300)) > rng.uniform(-1, 0.5)
+    colour = 50 * rng.uniform() ** 2 + np.array([0, *(40 * rng.uniform(size=2) ** 4)])
+    ink = (colour + rng.uniform(0, 3) * rng.standard_normal(image.shape)).clip(0, 255)
+    return np.where(under[..., None], ink.astype(np.uint8), image), share * ~under
 
 
 def _pathology(pixel_um: float, side: int, rng: np.random.Generator) -> Pathology:
