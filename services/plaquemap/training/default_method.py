@@ -4,7 +4,6 @@ They learn in seconds, so every choice is cross-validated over all the blocks.
 """
 
 import math
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -37,13 +36,11 @@ _MOST_VOLUME = 1.2
 
 
 def learn(lesson: Lesson) -> Learnt:
-    steps, voxel_um, folds = (
-        lesson.steps or _STEPS,
-        choose_voxel_um(lesson.blocks),
-        deal(lesson.blocks),
-    )
-    dealt = [(number, block, outline(block)) for number, own in enumerate(folds) for block in own]
-    blocks = [Surveyed.of(block, ids, voxel_um, number) for number, block, ids in dealt]
+    steps, voxel_um = lesson.steps or _STEPS, choose_voxel_um(lesson.blocks)
+    folds, true, blocks = deal(lesson.blocks), {}, []
+    for number, fold in enumerate(folds):
+        true |= {block.name: outline(block) for block in fold}
+        blocks += [Surveyed.of(block, true[block.name], voxel_um, number) for block in fold]
     shipped = PlaqueNet()
     shipped.load_state_dict(load_file(DEFAULT_MODEL / WEIGHTS_FILE))
 
@@ -63,23 +60,21 @@ def learn(lesson: Lesson) -> Learnt:
         parts = gates.member(member), Measures(lens, shipped), voxels.member(member)
         return export(MarkerNet(*parts, level, splits))
 
-    models = (Model(card, exported(number, True)[0]) for number in range(len(folds)))
-    found = [
-        one for own, model in zip(folds, models, strict=True) for one in lesson.detect(own, model)
-    ]
-    candidates = [
-        Candidates.of(*own, ids, math.prod(block.voxel_um) / math.prod(voxel_um))
-        for own, (_, block, ids) in zip(found, dealt, strict=True)
-    ]
+    candidates = []
+    for number, fold in enumerate(folds):
+        found = lesson.detect(fold, Model(card, exported(number, True)[0]))
+        for block, (ids, scores) in zip(fold, found, strict=True):
+            size = math.prod(block.voxel_um) / math.prod(voxel_um)
+            candidates.append(Candidates.of(ids, scores, true[block.name], size))
     splits, card = pick_rule(candidates, card)
     graph, weights = exported(-1, splits)
-    return Learnt(Model(card, graph), weights, [block for _, block, _ in dealt])
+    return Learnt(Model(card, graph), weights, [block for fold in folds for block in fold])
 
 
-def choose_voxel_um(blocks: Sequence[LabelledBlock]) -> Vector:
+def choose_voxel_um(blocks: list[LabelledBlock]) -> Vector:
     """Whole multiples of the blocks' own voxels, since any other size would blur them."""
     own = np.quantile([block.voxel_um for block in blocks], 0.5, axis=0, method="higher")
-    factors = np.maximum(1, np.rint(median_box_um(list(blocks)) / own / _USUAL_SIDE))
+    factors = np.maximum(1, np.rint(median_box_um(blocks) / own / _USUAL_SIDE))
     return triple((own * factors).round(6).tolist())
 
 
