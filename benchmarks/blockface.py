@@ -2,6 +2,8 @@
 
 import argparse
 import resource
+import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -9,7 +11,6 @@ import nibabel as nib
 import numpy as np
 import pandas as pd
 
-import plaquemap
 from benchmarks.accuracy import DATA
 from plaquemap.core.resampling import coarsen
 from plaquemap.formats.blockface.scans import read_scan
@@ -57,16 +58,17 @@ def score(out, truth):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, default=DATA)
-    parser.add_argument("--seed", type=int, default=11)
+    parser.add_argument("--seed", type=int, default=12)
     parser.add_argument("--keep", type=Path, help="a folder for the sample and the results")
     options = parser.parse_args()
     template = read_scan(next((options.data / "atlas_mni_human").glob("*.nii.gz")))
     with tempfile.TemporaryDirectory() as temporary:
         folder = options.keep or Path(temporary)
         truth = write_donor(template, folder / "sample", options.seed, Protocol())
-        plaquemap.run(folder / "sample" / "sample.yaml", folder / "out", workers=1)
+        command = ["run", folder / "sample" / "sample.yaml", "--out", folder / "out"]
+        subprocess.run([sys.executable, "-m", "plaquemap", *command, "--workers", "1"], check=True)
         used = resource.getrusage(resource.RUSAGE_CHILDREN)
-        print(f"Worker: {used.ru_utime + used.ru_stime:.0f} CPU-s, {used.ru_maxrss / 1e6:.1f} GB")
+        print(f"{used.ru_utime + used.ru_stime:.0f} CPU-s, {used.ru_maxrss / 1e6:.1f} GB")
         if not score(folder / "out", truth):
             raise SystemExit("A target was missed.")
 

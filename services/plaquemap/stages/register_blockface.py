@@ -43,7 +43,7 @@ def align_block(task: SeriesTask, store: Store) -> None:
     small = replace(block, data=resample(block.data, block.grid, grid), grid=grid)
     target, brain, space = _target_image(task, store)
     folder.clear_fit(store, REGISTRATION)
-    fit = register_block(small, solid, target, brain)
+    fit = register_block(small, solid, target, brain, same_brain="mri" in task.inputs)
     bands = brightness_bands(target, brain)
     [carried] = pull_labels([bands.data], bands.grid, grid, fit.alignment.to_target)
     heading = "The target's outline (blue) and inner borders (orange) over the blockface volume"

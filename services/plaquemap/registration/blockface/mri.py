@@ -47,7 +47,9 @@ def brain_mask(mri: Volume) -> np.ndarray:
     core = cc3d.largest_k(_depth(alike, grid) > _BRIDGE * size, 1, connectivity=6) > 0
     if not core.any():
         raise InputError("No brain was found in the MRI. Give its `mask` under `mri`.")
-    brain = alike & (_distance(core, grid) <= 1.5 * _BRIDGE * size)
+    # Between bright fluid and dark bone lies a shell as bright as the brain, but apart from it.
+    near = alike & (_distance(core, grid) <= 1.3 * _BRIDGE * size)
+    brain = cc3d.largest_k(near, 1, connectivity=6) > 0
     return made_solid(brain, grid, _SULCUS * size)
 
 
