@@ -114,14 +114,13 @@ def simulated_tau(
     return pd.DataFrame(rows | {"deconvolution": tau_row(deconvolved, least, scenes)}).T
 
 
-def from_boxes(training: list[Tile], work: Path, method: str) -> StainModel:
+def from_boxes(training: list[Tile], work: Path) -> StainModel:
     sections = []
     for tile in training:
         known = np.ones(tile.image.shape[:2], bool)
         labels = inside_boxes(tile.boxes, known.shape), known
         sections.append(LabelledSection(tile.path.name, tile.slide, tile.image, PIXEL_UM, *labels))
-    out = train_on_sections("boxes", sections, work / f"boxes-{method}", method=method).out
-    return load_stain_model(out)
+    return load_stain_model(train_on_sections("boxes", sections, work / "boxes").out)
 
 
 def speedup(image: np.ndarray) -> float:
@@ -156,9 +155,8 @@ def main() -> None:
     training, held_out = split_tiles(arguments.data)
     real = real_amyloid(load_stain_model("default"), held_out, TARGET_SIZES_UM + COARSE_SIZES_UM)
     print(real.round(3).to_string())
-    for method in sorted(set(arguments.methods) - {"ihcnet"}):
-        table = real_amyloid(from_boxes(training, arguments.work, method), held_out, (PIXEL_UM,))
-        print(f"{method}, trained from the boxes\n{table.round(3).to_string()}")
+    table = real_amyloid(from_boxes(training, arguments.work), held_out, (PIXEL_UM,))
+    print(f"Fine-tuned from the boxes:\n{table.round(3).to_string()}")
     tau = simulated_tau(training, held_out, arguments.work, arguments.methods, arguments.seed)
     print(tau.round(3).to_string())
     judged = real.loc[list(TARGET_SIZES_UM)]
