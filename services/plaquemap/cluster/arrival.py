@@ -169,8 +169,8 @@ def _stack_sample(stack: ObjectPath, defaults_folder: ObjectPath, inbox: ObjectP
 
 
 def _corrections(folder: ObjectPath, settings: Settings) -> list[ObjectPath]:
-    places = map(BucketPath.at, settings.corrections.values())
-    files = [folder / place.key_from(folder) for place in places]
+    places = settings.corrections.values()
+    files = [folder / place.key_from(folder) for place in places if isinstance(place, BucketPath)]
     await_files(files, "corrections")
     return files
 

@@ -96,9 +96,10 @@ def _tissue(job: Job, anatomy: Step, image: Step) -> Step:
 def _registration(job: Job, anatomy: Step, tissue: Step) -> Step:
     atlas = job.atlas_fingerprint
     depends_on = [_VERSIONS["registration"], atlas, job.sample.orientation, job.settings.hemisphere]
-    depends_on += job.corrections.landmarks
     outputs = [f"{layout.REGISTRATION}/{name}" for name in layout.REGISTRATION_FILES]
-    step = Step("registration", depends_on, [anatomy, tissue], outputs)
+    step = Step(
+        "registration", [*depends_on, *job.corrections.landmarks], [anatomy, tissue], outputs
+    )
     builder = _Builder(job, step, {"anatomy": anatomy, "tissue": tissue})
     return builder.then("Registering", "register.register_sample").step
 

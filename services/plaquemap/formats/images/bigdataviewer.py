@@ -44,4 +44,4 @@ class BigDataViewer(Mosaic):
         return self._data[box.slices].astype(self.dtype, copy=False)
 
     def files(self) -> Iterable[InputPath]:
-        return [self.path, *map(self.path.with_name, self._names)]
+        return [self.path, *(self.path.with_name(name) for name in self._names)]

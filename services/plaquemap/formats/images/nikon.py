@@ -19,7 +19,7 @@ class Nd2(Mosaic):
 
     def _open(self, channel: int | None) -> None:
         weakref.finalize(self, (stored := open_binary(self.path)).close)
-        self._file = file = nd2.ND2File(stored)
+        self._file = file = nd2.ND2File(stored)  # type: ignore[arg-type]
         weakref.finalize(self, file.close)
         sizes = file.sizes
         refuse_time_series(self.path, sizes.get("T", 1))
