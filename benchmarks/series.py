@@ -57,7 +57,9 @@ class Bench:
         if spacing_um:
             dice, roughness_um = shape_of(out, self.brain, 200.0, spacing_um)
             sections = pd.read_csv(out / "sections.csv")
-            unplaced = sections["concern"].str.contains("lands outside|No tissue", na=False).sum()
+            unplaced = sum(
+                "lands outside" in str(c) or "No tissue" in str(c) for c in sections["concern"]
+            )
             print(
                 f"{name}: Dice {dice:.3f}, roughness {roughness_um:.0f} µm, {unplaced} of "
                 f"{len(sections)} sections left out",
