@@ -127,7 +127,7 @@ def _describe(
     for s in sections:
         digest.update(ascii([s.name, s.group, s.image.shape, s.pixel_um]).encode())
         for array in s.image, s.share, s.known:
-            digest.update(np.ascontiguousarray(array))
+            digest.update(np.ascontiguousarray(array).data)
     return SectionData(
         labels=labels,
         images=tuple(section.name for section in sections),

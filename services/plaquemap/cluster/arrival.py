@@ -27,7 +27,7 @@ from plaquemap.core.errors import InputChangedError, InputError
 from plaquemap.core.places import BucketPath, Place, Version, places_in
 from plaquemap.core.settings import Settings
 from plaquemap.formats.atlases import atlas_files
-from plaquemap.formats.images import FILE_SUFFIXES, companions, open_image
+from plaquemap.formats.images import FILE_SUFFIXES, companions, is_zarr, open_image
 from plaquemap.formats.manifest import MANIFEST, Listed, read_manifest
 from plaquemap.formats.model_folder import model_files
 from plaquemap.formats.raw_sample import is_raw
@@ -111,6 +111,9 @@ def _folder_sample(folder: ObjectPath, inbox: ObjectPath) -> Ready:
     if images and arrives_in_sections(next(iter(images)), settings):
         return _cut_sample(folder, settings, list(images), listed, own, inbox)
     _await_listed(folder, listed)
+    for image in () if listed else images:
+        if image.suffix.lower() == ".zarr" or is_zarr(image):
+            raise NotYet(f"{image.name} is OME-Zarr, which needs a {MANIFEST} of its files")
     if holds_slides(settings):
         settings, files = await_slides(folder, settings, bool(listed))
         _refuse_unlisted(folder, files, listed)
@@ -121,7 +124,6 @@ def _folder_sample(folder: ObjectPath, inbox: ObjectPath) -> Ready:
         return _ready(settings, files, own, inbox)
     await_planes({image: n for image, n in images.items() if is_planes(image)}, bool(listed))
     files = [file for image in images for file in _image_files(image, bool(listed))]
-    files += _corrections(folder, settings)
     _refuse_unlisted(folder, files, listed)
     return _ready(settings, files, own, inbox)
 
@@ -158,7 +160,7 @@ def _stack_sample(stack: ObjectPath, defaults_folder: ObjectPath, inbox: ObjectP
             f"{defaults} names an image, but each stack under it is a sample by itself. Remove "
             f"that line, or give a sample of several files a folder with a {SAMPLE_YAML}."
         )
-    if holds_slides(settings):
+    if _is_slide(BucketPath.at(stack), stack.version(), settings.model_dump_json()):
         return _ready(*await_slides(stack.parent, settings, False), None, inbox)
     if others := _companions(BucketPath.at(stack), stack.version()):
         raise InputError(
@@ -166,13 +168,6 @@ def _stack_sample(stack: ObjectPath, defaults_folder: ObjectPath, inbox: ObjectP
             f"its own, with a {SAMPLE_YAML} that names one of its files as `image`."
         )
     return _ready(settings, [stack], None, inbox)
-
-
-def _corrections(folder: ObjectPath, settings: Settings) -> list[ObjectPath]:
-    places = settings.corrections.values()
-    files = [folder / place.key_from(folder) for place in places if isinstance(place, BucketPath)]
-    await_files(files, "corrections")
-    return files
 
 
 def _only(folder: ObjectPath, wanted: str) -> ObjectPath | None:
@@ -237,8 +232,6 @@ def _image_files(image: ObjectPath, has_manifest: bool) -> list[ObjectPath]:
     if is_planes(image):
         return planes_in(image)
     if image.is_dir() or image.suffix.lower() == ".zarr":
-        if not has_manifest:
-            raise NotYet(f"{image.name} is OME-Zarr, which needs a {MANIFEST} of its files")
         return files_in(image)
     if not image.is_file():
         raise NotYet(f"no {image.name:.200} yet")
@@ -255,10 +248,21 @@ def _companions(file: BucketPath, version: Version) -> list[str]:
     return companions(file)
 
 
+@functools.lru_cache(maxsize=2**16)
+def _is_slide(_file: BucketPath, _version: Version, settings_json: str) -> bool:
+    """Likewise."""
+    return holds_slides(Settings.model_validate_json(settings_json))
+
+
 def _ready(
     settings: Settings, files: list[ObjectPath], own: ObjectPath | None, inbox: ObjectPath
 ) -> Ready:
     """`own` is the sample.yaml, beside which a sample may keep an atlas or a model."""
+    if own:
+        places = (place for place in settings.corrections.values() if isinstance(place, BucketPath))
+        corrections = [own.parent / place.key_from(own.parent) for place in places]
+        await_files(corrections, "corrections")
+        files = files + corrections
     chosen = {"atlas": settings.atlas, "model": settings.model}
     for kind, parts_of in ("atlas", atlas_files), ("model", model_files):
         if (name := chosen[kind]) and (kind, name) != ("model", "default"):

@@ -143,7 +143,7 @@ def parse_settings(values: Mapping[str, Any]) -> Settings:
 
 
 def _nested_keys(setting: str) -> list[str]:
-    kind = TypeAdapter(Settings.model_fields[setting].annotation)
+    kind: TypeAdapter = TypeAdapter(Settings.model_fields[setting].annotation or str)
     models = kind.json_schema().get("$defs", {}).values()
     return [key for model in models for key in model.get("properties", ())]
 

@@ -27,7 +27,8 @@ def section_number(name: str) -> int | None:
 def section_entries(folder: InputPath) -> dict[int, InputPath]:
     """By rising number."""
     entries: dict[int, InputPath] = {}
-    for path in sorted(folder.iterdir(), key=str) if folder.is_dir() else ():
+    paths: list[InputPath] = list(folder.iterdir()) if folder.is_dir() else []
+    for path in sorted(paths, key=str):
         number = section_number(path.name)
         if number is None or not (path.name.lower().endswith(FILE_SUFFIXES) or path.is_dir()):
             continue

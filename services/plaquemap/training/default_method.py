@@ -37,7 +37,8 @@ _MOST_VOLUME = 1.2
 
 def learn(lesson: Lesson) -> Learnt:
     steps, voxel_um = lesson.steps or _STEPS, choose_voxel_um(lesson.blocks)
-    folds, true, blocks = deal(lesson.blocks), {}, []
+    folds, blocks = deal(lesson.blocks), []
+    true: dict[str, np.ndarray] = {}
     for number, fold in enumerate(folds):
         true |= {block.name: outline(block) for block in fold}
         blocks += [Surveyed.of(block, true[block.name], voxel_um, number) for block in fold]

@@ -46,7 +46,7 @@ def read_check_mask(path: InputPath, image: Grid) -> tuple[np.ndarray, Plane]:
 
 def _matched(folder: Place, names: Sequence[tuple[str, str]], kind: str) -> dict[str, InputPath]:
     """`names` pairs each image with a stem that its mask may have. Spare masks do no harm."""
-    matched = {}
+    matched: dict[str, InputPath] = {}
     for path in images_in(reach(folder)):
         owners = {name for name, stem in names if stem.lower() == _stem(path.name).lower()}
         if len(owners) > 1:

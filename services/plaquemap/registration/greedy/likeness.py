@@ -40,7 +40,7 @@ def _describe(
     detail = (masked - core * blur(masked, _BAND) / share) * core
     power = detail**2
     texture = detail / np.sqrt(blur(power, _BAND) / share + _EVENNESS * _mean(power, core) + 1e-12)
-    steepness = sum(slope**2 for slope in np.gradient(blur(image, 0.6)))
+    steepness = np.square(np.gradient(blur(image, 0.6))).sum(axis=0)
     edges = steepness / (steepness + blur(steepness, _BAND) + _mean(steepness * core, core) + 1e-12)
     outline, seen = blur(inside, 1.0), (1 - 20 * blur(unseen, 2.0)).clip(0)
     return np.stack([blur(texture, 0.5), outline, blur(edges, 0.6) * (8 * share).clip(0, 1), seen])
