@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import nibabel as nib
 import numpy as np
 import pandas as pd
@@ -8,9 +10,11 @@ from scipy import ndimage
 import plaquemap
 from benchmarks.blockface import burden_r, dice_by_stage
 from plaquemap.core.geometry import Grid
+from plaquemap.core.scan import Scan
 from plaquemap.measurement.pet import compare_with_pet, weighted_r
 from plaquemap.registration.blockface.outlines import clicked_palette, find_brain, guess_palette
 from plaquemap.registration.blockface.sections import fit_section
+from plaquemap.registration.blockface.volume import register_block
 from plaquemap.registration.slices import Picture
 from plaquemap.segmentation.section_tissue import find_section
 
@@ -88,3 +92,11 @@ def test_a_weight_counts_as_so_many_copies():
     expected = np.corrcoef(np.repeat(first, copies), np.repeat(second, copies))[0, 1]
     assert weighted_r(first, second, copies) == pytest.approx(expected)
     assert np.isnan(weighted_r(np.zeros(20), second, copies))
+
+
+def test_a_block_with_left_and_right_exchanged_is_refused(donor_sample):
+    donor = donor_sample[1].donor
+    brain = Scan(donor.t1, donor.affine_mm).volume
+    flipped = replace(brain, data=brain.data[::-1])
+    fit = register_block(flipped, flipped.data > 0.2, brain, brain.data > 0.2, same_brain=True)
+    assert "--orientation rpi" in fit.problem

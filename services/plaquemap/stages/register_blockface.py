@@ -108,9 +108,10 @@ def align_pet(task: SeriesTask, store: Store) -> None:
     keys = task.job.settings.pet
     assert keys
     pet, (mri, more) = read_scan(keys.image), kept.kept_scan(store, task.inputs["mri"])
-    fit = register_pet(pet, mri, keys.fwhm_mm)
+    fit = register_pet(pet, replace(mri, data=mri.data * more["brain"]), keys.fwhm_mm)
     moved = Scan(pet.data, np.linalg.inv(fit.to_pet_mm) @ pet.affine_mm)
-    seen = replace(mri.volume, data=moved.on_grid_of(mri, order=1, outside=np.nan))
+    # Linear interpolation would blur it beyond the FWHM that the histology gets.
+    seen = replace(mri.volume, data=moved.on_grid_of(mri, order=3, outside=np.nan))
     brain, shown = more["brain"], replace(seen, data=np.nan_to_num(seen.data))
     png = draw_overlay(shown, brain, brain.view(np.uint8), "The MRI's brain (blue) over the PET")
     store.write(outputs.PET_PICTURE, png)
