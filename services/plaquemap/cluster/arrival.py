@@ -160,7 +160,7 @@ def _stack_sample(stack: ObjectPath, defaults_folder: ObjectPath, inbox: ObjectP
             f"{defaults} names an image, but each stack under it is a sample by itself. Remove "
             f"that line, or give a sample of several files a folder with a {SAMPLE_YAML}."
         )
-    if _is_slide(BucketPath.at(stack), stack.version(), settings.model_dump_json()):
+    if holds_slides(settings):
         return _ready(*await_slides(stack.parent, settings, False), None, inbox)
     if others := _companions(BucketPath.at(stack), stack.version()):
         raise InputError(
@@ -246,12 +246,6 @@ def _companions(file: BucketPath, version: Version) -> list[str]:
     if not file.name.lower().endswith(FILE_SUFFIXES):
         open_image(file)  # Says that it is in no format that can be read.
     return companions(file)
-
-
-@functools.lru_cache(maxsize=2**16)
-def _is_slide(_file: BucketPath, _version: Version, settings_json: str) -> bool:
-    """Likewise."""
-    return holds_slides(Settings.model_validate_json(settings_json))
 
 
 def _ready(

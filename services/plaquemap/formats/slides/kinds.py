@@ -1,8 +1,9 @@
 """Telling slides from 3D images, and camera tiles from a series. No pixel is read."""
 
+import functools
 from collections import Counter
 
-from plaquemap.core.places import Place
+from plaquemap.core.places import BucketPath, Place, Version
 from plaquemap.core.settings import Settings
 from plaquemap.formats.images import is_zarr, open_image
 from plaquemap.formats.images.plane_names import is_tiff
@@ -10,7 +11,7 @@ from plaquemap.formats.images.reader import naming_damage
 from plaquemap.formats.slides import is_slide_name
 from plaquemap.formats.slides.tiff import is_colour_plane
 from plaquemap.formats.tiles import holds_tiles, list_tiles
-from plaquemap.store.inputs import InputPath, reach
+from plaquemap.store.inputs import InputPath, ObjectPath, reach
 
 
 def holds_slides(settings: Settings) -> bool:
@@ -28,7 +29,17 @@ def holds_slides(settings: Settings) -> bool:
             source = open_image(path, 0)
             return (source.shape[0], source.channels) == (1, 3)
         image = _typical_image(path)
-        return bool(image and (not is_tiff(image.name) or is_colour_plane(image)))
+        if image is None or not is_tiff(image.name):
+            return image is not None
+        if isinstance(image, ObjectPath):
+            return _is_colour_object(BucketPath.at(image), image.version())
+        return is_colour_plane(image)
+
+
+@functools.lru_cache(maxsize=2**16)
+def _is_colour_object(file: BucketPath, _version: Version) -> bool:
+    """Kept by version, so that a look at the inbox opens only what is new."""
+    return is_colour_plane(reach(file))
 
 
 def is_table(place: Place) -> bool:
