@@ -18,7 +18,7 @@ from plaquemap.segmentation.section_tissue import find_section
 
 STAINS = ("CD31", "Cc10", "Ki67", "proSPC")
 RECORDED_SYN_PX = (36, 7, 13, 25)
-"""The medians that the target was set against. The record does not say which stain has which."""
+"""The medians that the target was set against."""
 PIXEL_UM = 3.5
 
 

@@ -19,14 +19,12 @@ lateralorbitofrontal lingual medialorbitofrontal middletemporal parahippocampal 
 parsopercularis parsorbitalis parstriangularis pericalcarine postcentral posteriorcingulate
 precentral precuneus rostralanteriorcingulate rostralmiddlefrontal superiorfrontal superiorparietal
 superiortemporal supramarginal frontalpole temporalpole transversetemporal insula"""
-_ROW = re.compile(
-    r'^\s*"?(\d{1,10})"?[\s,;]+"?([^\W\d][^\s,;"]*|\d[^\s,;"]*[^\W\d][^\s,;"]*)', re.M
-)
+_ROW = re.compile(r'^[ \t]*"?(\d{1,10})"?(?: *[,;] *"?([^,;"\r\n]+)|[ \t]+(\S+))', re.M)
 _SIDES = {LEFT: r"(?i)\b(left|lh)(\b|_)|_lh_", RIGHT: r"(?i)\b(right|rh)(\b|_)|_rh_"}
 
 
 def read_region_names(place: Place | None) -> dict[int, str]:
-    """A list like FreeSurferColorLUT.txt: an id and a name without spaces begin each line."""
+    """Like FreeSurferColorLUT.txt, or a CSV: an id and a name begin each line."""
     if place is None:
         names = _parse(files(__package__).joinpath("freesurfer_names.txt").read_text())
         for first, side in (1000, "lh"), (2000, "rh"):
@@ -53,7 +51,8 @@ def subject_atlas(labels: np.ndarray, names: dict[int, str], mri: Scan) -> Atlas
 
 
 def _parse(text: str) -> dict[int, str]:
-    return {int(id_): name for id_, name in _ROW.findall(text)}
+    names = {int(id_): (cell or word).strip() for id_, cell, word in _ROW.findall(text)}
+    return {id_: name for id_, name in names.items() if not name.isdigit()}
 
 
 def _hemispheres(labels: np.ndarray, names: dict[int, str], mri: Scan) -> np.ndarray:

@@ -53,7 +53,10 @@ class Warp:
         first = points = transformed(back, goals)
         for _ in range(_INVERSION_STEPS):
             # Full steps would swing to and fro where tissue is stretched twofold.
-            points = points + (first - transformed(back, self.of_lattice(points))) / 2
+            miss = first - transformed(back, self.of_lattice(points))
+            points = points + miss / 2
+            if np.abs(miss).max() < min(self.plane.pixel_um) / 50:
+                break
         return Warp.through(back, plane, points)
 
     def strain(self, points_um: np.ndarray) -> np.ndarray:
