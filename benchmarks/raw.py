@@ -1,6 +1,6 @@
 """From simulated oblique stacks of thick sections to the region table: accuracy, speed and memory.
 
-python -m benchmarks.raw    (writes over 10 GB of raw stacks, which take 7 GB of disk)
+python -m benchmarks.raw    (writes over 10 GB of raw stacks, which take 6 GB of disk)
 """
 
 import argparse
@@ -87,7 +87,7 @@ def is_accurate(work, raw, uncut):
     whole = pd.DataFrame({"planted": planted, "uncut": uncut.loc["whole"], "raw": raw.loc["whole"]})
     whole = whole.loc[planted.index].astype(float)
     errors = whole[["planted", "uncut"]].rdiv(whole["raw"], axis=0) - 1
-    print(whole.join(100 * errors.add_prefix("% from ")).round(4))
+    print(whole.join(100 * errors.add_prefix("% from ")).round(4).to_string())
     columns = ["count", "load_percent"]
     both = pd.concat({"uncut": uncut[columns], "raw": raw[columns]}, axis=1)
     print(both.loc[["root", *PLAQUES_PER_MM3]].round(2))
@@ -96,7 +96,7 @@ def is_accurate(work, raw, uncut):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--seed", type=int, default=2)
     parser.add_argument("--pixel", type=float, default=1.0, help="in µm; above 1, only accuracy")
     parser.add_argument("--keep", type=Path, help="a folder for the stacks, to use them again")
     options = parser.parse_args()
