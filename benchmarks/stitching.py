@@ -151,7 +151,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--peers", help="a Python that has ashlar and multiview-stitcher")
     parser.add_argument("--data", type=Path, default=DATA)
-    parser.add_argument("--seed", type=int, default=200)
+    parser.add_argument("--seed", type=int, default=300)
     parser.add_argument("--parts", nargs="+", default=["accuracy", "shading", "2d", "3d"])
     options = parser.parse_args()
     data, seed, peers = options.data, options.seed, options.peers

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from plaquemap.core.source import ArraySource
 from plaquemap.simulate.tiles import cut_tiles
-from plaquemap.stitching.pairs import OFFSET, is_clear, measure_pair, neighbours
+from plaquemap.stitching.pairs import OFFSET, SIGMA, is_clear, measure_pair, neighbours
 from plaquemap.stitching.solving import align, solve
 from tests.stitching.tiled import distances, sources, tissue
 
@@ -39,6 +39,16 @@ def test_a_deep_stack_is_matched_where_it_has_tissue():
     volume[160:] = tissue((40, 48, 90))
     tiles = cut_tiles(volume, (1, 2), overlap=0.3)
     assert distances(align(sources(tiles), tiles.stage).positions, tiles.truth).max() < 0.2
+
+
+def test_detail_that_nearly_repeats_along_z_matches_with_a_doubtful_depth():
+    volume = np.tile(tissue((3, 70, 120)), (7, 1, 1)) + tissue((21, 70, 120), seed=1) // 5
+    tiles = cut_tiles(volume, (1, 2), overlap=0.3, whole_voxels=True)
+    matches = measure_pair(*sources(tiles), tiles.stage[1] - tiles.stage[0])
+    assert is_clear(matches)
+    error = np.abs(matches[0, OFFSET] - (tiles.truth[1] - tiles.truth[0]))
+    assert error[1:].max() < 0.2
+    assert max(1, error[0] / 2) <= matches[0, SIGMA][0]
 
 
 def test_binning_a_camera_sized_overlap_keeps_its_small_cells(data):

@@ -114,18 +114,37 @@ def _search(a: np.ndarray, b: np.ndarray, expected: np.ndarray, reach: np.ndarra
         found = best_matches(
             coarse_a, coarse_b, expected / bins, np.ceil(reach / bins) + 1, CANDIDATES
         )
+        found, doubt_z = _without_ridge(found)
         matches = np.zeros((CANDIDATES, 7))
         for row, match in zip(matches, found, strict=False):
             row[:] = *(match.offset * bins), *(match.sigma * bins), match.score
         if is_clear(matches):
             centre = (_richest(coarse_a, coarse_b, found[0].offset) + 0.5) * bins
-            fine = _refine(a, b, matches[0, OFFSET], bins + 1, centre, voxels)
+            near = bins * (1 + doubt_z, 1, 1) + 1
+            fine = _refine(a, b, matches[0, OFFSET], near, centre, voxels)
             if fine and fine.score >= _CLEAR_SCORE:
-                matches[0, OFFSET], matches[0, SIGMA] = fine.offset, fine.sigma
+                matches[0, OFFSET] = fine.offset
+                # Other seams may overrule a depth that had close rivals.
+                matches[0, SIGMA] = np.maximum(fine.sigma, (doubt_z * bins[0] / 2, 0, 0))
                 break
         if bins.max() == 1:
             break
     return matches
+
+
+def _without_ridge(found: list[Match]) -> tuple[list[Match], int]:
+    """What lasts through the planes gives a row of peaks along z, which are one match.
+
+    Also returns how far from the best the close rivals among them lie, for refining to decide.
+    """
+    kept, doubt_z = found[:1], 0
+    for match in found[1:]:
+        z, y, x = np.abs(match.offset - found[0].offset)
+        if max(y, x) > 1:
+            kept.append(match)
+        elif match.score * _CLEAR_LEAD > found[0].score:
+            doubt_z = max(doubt_z, round(z))
+    return kept, doubt_z
 
 
 def _bins(shape: np.ndarray, voxels: int) -> np.ndarray:
