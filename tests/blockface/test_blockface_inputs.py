@@ -87,6 +87,8 @@ def test_region_names_are_freesurfers_unless_a_list_is_given(tmp_path):
     )
     (tmp_path / "lut.txt").write_text("#No. Label R G B A\n\n17  Left-CA1  220 216 20 0\n")
     assert read_region_names(tmp_path / "lut.txt") == {17: "Left-CA1"}
+    (tmp_path / "names.csv").write_text("Name;ID\nLeft CA1;17\n")
+    assert read_region_names(tmp_path / "names.csv") == {17: "Left CA1"}
 
 
 @pytest.mark.parametrize(

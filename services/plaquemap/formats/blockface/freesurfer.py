@@ -9,6 +9,8 @@ from plaquemap.core.atlas import LEFT, RIGHT, Atlas, Structure
 from plaquemap.core.errors import InputError
 from plaquemap.core.places import Place
 from plaquemap.core.scan import Scan
+from plaquemap.formats.delimited import read_delimited
+from plaquemap.formats.slides.kinds import is_table
 from plaquemap.formats.text import read_text
 from plaquemap.store.inputs import reach
 
@@ -19,17 +21,19 @@ lateralorbitofrontal lingual medialorbitofrontal middletemporal parahippocampal 
 parsopercularis parsorbitalis parstriangularis pericalcarine postcentral posteriorcingulate
 precentral precuneus rostralanteriorcingulate rostralmiddlefrontal superiorfrontal superiorparietal
 superiortemporal supramarginal frontalpole temporalpole transversetemporal insula"""
-_ROW = re.compile(r'^[ \t]*"?(\d{1,10})"?(?: *[,;] *"?([^,;"\r\n]+)|[ \t]+(\S+))', re.M)
 _SIDES = {LEFT: r"(?i)\b(left|lh)(\b|_)|_lh_", RIGHT: r"(?i)\b(right|rh)(\b|_)|_rh_"}
 
 
 def read_region_names(place: Place | None) -> dict[int, str]:
-    """Like FreeSurferColorLUT.txt, or a CSV: an id and a name begin each line."""
+    """A list like FreeSurferColorLUT.txt, or a table with `id` and `name`."""
     if place is None:
         names = _parse(files(__package__).joinpath("freesurfer_names.txt").read_text())
         for first, side in (1000, "lh"), (2000, "rh"):
             names |= {n: f"ctx-{side}-{name}" for n, name in enumerate(_PARCELS.split(), first)}
         return names
+    if is_table(place):
+        table = read_delimited(reach(place), ("id", "name"))
+        return dict(zip(table.integers("id").tolist(), table.columns["name"], strict=True))
     if not (names := _parse(read_text(reach(place), _MOST_BYTES))):
         raise InputError(
             f"{place} names no regions. Begin each line with an id and a name, as "
@@ -43,7 +47,7 @@ def subject_atlas(labels: np.ndarray, names: dict[int, str], mri: Scan) -> Atlas
     if len(ids) > _MOST_REGIONS:
         raise InputError(f"The MRI's `regions` hold {len(ids):,} values. Is it the label image?")
     root = Structure(max(ids) + 1, "brain", "All labelled regions", None)
-    named = {id_: names.get(id_, f"id{id_}") for id_ in ids}
+    named = {id_: names.get(id_) or f"id{id_}" for id_ in ids}
     regions = (Structure(id_, name, name, root.id) for id_, name in named.items())
     annotation = labels.astype(np.uint32)
     sides = _hemispheres(annotation, named, mri)
@@ -51,8 +55,12 @@ def subject_atlas(labels: np.ndarray, names: dict[int, str], mri: Scan) -> Atlas
 
 
 def _parse(text: str) -> dict[int, str]:
-    names = {int(id_): (cell or word).strip() for id_, cell, word in _ROW.findall(text)}
-    return {id_: name for id_, name in names.items() if not name.isdigit()}
+    rows = (row for row in map(str.split, text.splitlines()) if len(row) > 1)
+    return {int(id_): name for id_, name, *_ in rows if _is_id(id_) and not _is_id(name)}
+
+
+def _is_id(word: str) -> bool:
+    return bool(re.fullmatch(r"[0-9]{1,10}", word))
 
 
 def _hemispheres(labels: np.ndarray, names: dict[int, str], mri: Scan) -> np.ndarray:
