@@ -38,7 +38,7 @@ def test_planted_tau_is_outlined_whatever_the_lamp(mark, gain, offset):
 
 def test_nuclei_glass_dirt_black_and_beige_tissue_stay_empty(mark):
     image = tissue(np.random.default_rng(0), 300)
-    image[:, :60], image[:, 60:120], image[100:110, 200:215] = 250, (225, 205, 185), 40
+    image[:, :60], image[:, 60:120], image[100:110, 200:215] = (225, 205, 185), 250, 40
     image[220:, :200] = 0
     assert mark(image).mean() < 1e-4
 
