@@ -160,7 +160,7 @@ def test_a_faulty_anchoring_is_refused(tmp_path, text, message):
     [
         ({"reversed_lead": 1.3}, "other way round, as psr"),
         ({"scale": (0.5, 1.0)}, "Check the spacing"),
-        ({"typical_agreement": 0.35}, "anatomy does not match"),
+        ({"typical_agreement": 0.25}, "anatomy does not match"),
     ],
 )
 def test_a_bad_fit_is_given_its_likely_cause(fault, message):

@@ -6,7 +6,8 @@ from plaquemap.core.orientation import side_labels
 from plaquemap.registration.quality import MAX_OUTSIDE, MAX_STRETCH, SCALE_RANGE
 from plaquemap.registration.series.fit import SeriesFit
 
-MIN_AGREEMENT = 0.4
+# Real series reached 0.45 to 0.56, and at most 0.25 when shuffled or in the wrong plane.
+MIN_AGREEMENT = 0.35
 _REVERSED_LEAD = 1.05
 _MOST_OUTSIDE, _MOST_OUTSIDE_UNFITTED = 0.5, 0.2
 _SHORT_SPAN = 0.25
