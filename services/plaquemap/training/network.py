@@ -5,14 +5,13 @@ picks the few that may hold deposit. Only those go through the head, which outli
 voxel, so the head can be large.
 """
 
-import io
-
 import torch
 from safetensors.torch import save
 from torch import Tensor, nn
 from torch.nn.functional import conv3d, interpolate
 
 from plaquemap.segmentation.normalisation import CELL, CODE_STEP, ZERO_CODE
+from plaquemap.training.onnx_graph import to_onnx
 
 _VOXELS = CELL**3
 _SELF_AND_FACES = [13, 4, 10, 12, 14, 16, 22]
@@ -141,19 +140,11 @@ def neighbourhoods(index: Tensor, cells: Tensor) -> Tensor:
 
 def export(network: nn.Module) -> tuple[bytes, bytes]:
     """As ONNX and as safetensors. Both hold the weights rounded to float16, to stay small."""
-    weights, graph = save(network.cpu().half().state_dict()), io.BytesIO()
-    torch.onnx.export(
-        network.float().eval(),
-        (torch.full((1, 8, 8, 8, _VOXELS), ZERO_CODE, dtype=torch.uint8),),
-        graph,  # type: ignore[arg-type]
-        input_names=["cells"],
-        output_names=["index", "logits"],
-        dynamic_axes={
-            "cells": {0: "tiles", 1: "z", 2: "y", 3: "x"},
-            "index": {0: "marked"},
-            "logits": {0: "marked"},
-        },
-        opset_version=17,
-        dynamo=False,
-    )
-    return graph.getvalue(), weights
+    weights = save(network.cpu().half().state_dict())
+    cells = torch.full((1, 8, 8, 8, _VOXELS), ZERO_CODE, dtype=torch.uint8)
+    free = {
+        "cells": {0: "tiles", 1: "z", 2: "y", 3: "x"},
+        "index": {0: "marked"},
+        "logits": {0: "marked"},
+    }
+    return to_onnx(network.float().eval(), (cells,), ["cells"], ["index", "logits"], free), weights

@@ -1,7 +1,5 @@
 """A 3D Faster R-CNN on the HRNet (section 2.5), and its export with the walk back through it."""
 
-import io
-
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import conv3d, conv_transpose3d
@@ -10,6 +8,7 @@ from plaquemap.core.chen2023 import Chen2023
 from plaquemap.segmentation.chen2023.boxes import BINS
 from plaquemap.segmentation.chen2023.graphs import ports
 from plaquemap.training.chen2023.hrnet import Convolution, HRNet, normalised
+from plaquemap.training.onnx_graph import to_onnx
 
 _PROPOSAL_WIDTH, _CLASSIFIER_WIDTH = 32, 128
 
@@ -71,23 +70,15 @@ class FasterRCNN(nn.Module):
 
 @torch.no_grad()
 def export_onnx(network: FasterRCNN) -> bytes:
-    file = io.BytesIO()
     image = torch.ones(1, 1, 32, 32, 32)
     activations = network.eval().body(image)
     (features, logits, _), ratios = network.survey(activations), network.ratios(activations)
     taps = torch.zeros(2, BINS**3, 8)
     survey, classify, walk = ports(range(len(ratios)))
-    torch.onnx.export(
-        network,
-        (image, features, taps.long(), taps, logits, *ratios),
-        file,  # type: ignore[arg-type]
-        input_names=[*survey[0], *classify[0], *walk[0]],
-        output_names=[*survey[1], *classify[1], *walk[1]],
-        dynamic_axes={
-            name: {axis: f"{name}_{axis}" for axis in ([0] if name in classify[0] else [2, 3, 4])}
-            for name in (*survey[0], *classify[0], *walk[0])
-        },
-        opset_version=17,
-        dynamo=False,
-    )
-    return file.getvalue()
+    inputs, outputs = ([*survey[side], *classify[side], *walk[side]] for side in (0, 1))
+    free = {
+        name: {axis: f"{name}_{axis}" for axis in ([0] if name in classify[0] else [2, 3, 4])}
+        for name in inputs
+    }
+    example = image, features, taps.long(), taps, logits, *ratios
+    return to_onnx(network, example, inputs, outputs, free)

@@ -1,7 +1,5 @@
 """The two networks for sections. Both take (n, y, x, 3) RGB, 0 to 255, and give a logit a pixel."""
 
-import io
-
 import torch
 from safetensors.torch import save
 from torch import Tensor, nn
@@ -9,6 +7,7 @@ from torch.nn import functional as F
 
 from plaquemap.core.model import SCORE_STEPS
 from plaquemap.core.stain_model import WINDOWS, StainMethod
+from plaquemap.training.onnx_graph import to_onnx
 
 _OPPONENTS = [[0.5, 0.5, 0.5], [-3.0, 0.0, 3.0], [-2.0, 4.0, -2.0]]
 """Darkness, yellow against blue, and magenta against green, scaled to vary about equally."""
@@ -137,15 +136,7 @@ class _Served(nn.Module):
 def export(network: SectionNetwork) -> tuple[bytes, bytes]:
     """As ONNX and as safetensors."""
     core, halo = WINDOWS[network.method]
-    graph = io.BytesIO()
-    torch.onnx.export(
-        _Served(network.cpu()).eval(),
-        (torch.zeros(1, core + 2 * halo, core + 2 * halo, 3, dtype=torch.uint8),),
-        graph,  # type: ignore[arg-type]
-        input_names=["pixels"],
-        output_names=["scores"],
-        dynamic_axes={"pixels": {0: "tiles"}, "scores": {0: "tiles"}},
-        opset_version=17,
-        dynamo=False,
-    )
-    return graph.getvalue(), save(network.state_dict())
+    pixels = torch.zeros(1, core + 2 * halo, core + 2 * halo, 3, dtype=torch.uint8)
+    free = {"pixels": {0: "tiles"}, "scores": {0: "tiles"}}
+    graph = to_onnx(_Served(network.cpu()).eval(), (pixels,), ["pixels"], ["scores"], free)
+    return graph, save(network.state_dict())
