@@ -124,7 +124,7 @@ def _is_colour(page: TiffPage) -> bool:
 
 def _is_flat(series: Any) -> bool:
     return all(
-        n == 1 for axis, n in series.sizes.items() if axis not in ("height", "width", "sample")
+        n == 1 for axis, n in zip(series.axes, series.shape, strict=True) if axis not in "YXS"
     )
 
 
