@@ -9,6 +9,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits, interpolate, m
 from plaquemap.training.chen2023.hrnet import HRNet
 from plaquemap.training.fit import may_halve
 
+_DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 _GRABCUT_SIDE = 32
 """Smaller boxes are enlarged to this, or GrabCut's price for an edge would erase them."""
 
@@ -51,7 +52,8 @@ class SegmentingHRNet(nn.Module):
 def fit_network(kind, images, masks, steps, seed):
     """Returns a function from a normalised image to its mask. Adam gets further in few steps."""
     torch.manual_seed(seed)
-    rng, network = np.random.default_rng(seed), kind().to(memory_format=torch.channels_last_3d)
+    rng = np.random.default_rng(seed)
+    network = kind().to(_DEVICE, memory_format=torch.channels_last_3d)
     nn.init.constant_(network.head.bias, -3)
     optimiser = torch.optim.AdamW(network.parameters(), weight_decay=1e-4, fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 1e-2, steps, pct_start=0.1)
@@ -59,8 +61,8 @@ def fit_network(kind, images, masks, steps, seed):
     for step in range(steps):
         network.train(step < 0.6 * steps)
         crops = [_crop(rng, examples, kind.crop) for _ in range(kind.crops)]
-        batch, wanted = torch.from_numpy(np.stack(crops, axis=1))[:, :, None]
-        with torch.autocast("cpu", torch.bfloat16, enabled=may_halve(batch[:, 0])):
+        batch, wanted = torch.from_numpy(np.stack(crops, axis=1))[:, :, None].to(_DEVICE)
+        with torch.autocast(_DEVICE, torch.bfloat16, enabled=may_halve(batch[:, 0])):
             logits = network(batch).float()
         odds = logits.sigmoid()
         dice = 2 * (odds * wanted).sum() / (odds.sum() + wanted.sum() + 1)
@@ -130,6 +132,7 @@ def _crop(rng, examples, shape):
 @torch.no_grad()
 def _segment(network, image):
     padded = torch.from_numpy(np.pad(image, [(0, -n % 16) for n in image.shape], "reflect"))
-    with torch.autocast("cpu", torch.bfloat16, enabled=may_halve(padded[None])):
+    padded = padded.to(_DEVICE)
+    with torch.autocast(_DEVICE, torch.bfloat16, enabled=may_halve(padded[None])):
         logits = network.eval()(padded[None, None])[0, 0]
-    return (logits > 0).numpy()[tuple(map(slice, image.shape))]
+    return (logits > 0).cpu().numpy()[tuple(map(slice, image.shape))]

@@ -26,8 +26,8 @@ TAU_PIXEL_UM, TARGET_SIZES_UM, COARSE_SIZES_UM = 1.22, (0.5, 1.22, 5.0), (13.0, 
 LEAST_HIT, MOST_MARKED = 0.95, 0.001
 LEAST_AUC, LEAST_RECALL, LEAST_SPEEDUP = 0.97, 0.8, 10
 _SCENES_A_SLIDE = 8
-_STEPS = {"ihcnet": 400}
-"""Half of what `train` takes, to keep it to five minutes."""
+_STEPS = {} if torch.cuda.is_available() else {"ihcnet": 400}
+"""On a processor, half of what `train` takes, to keep it to five minutes."""
 
 Scorer = Callable[[np.ndarray], np.ndarray]
 

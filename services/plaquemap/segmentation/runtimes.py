@@ -95,6 +95,8 @@ def start_onnxruntime(
     import onnxruntime
 
     onnxruntime.disable_telemetry_events()
+    if provider == _CUDA:
+        onnxruntime.preload_dlls()  # pip puts CUDA and cuDNN where the loader does not look.
     # A timed search for kernels would let two workers choose differently.
     options = {"cudnn_conv_algo_search": "HEURISTIC", "use_tf32": int(not exact)}
     session = onnxruntime.InferenceSession(
