@@ -74,3 +74,8 @@ def test_empty_tiles_are_skipped_but_not_those_that_the_surface_grazes():
     wanted = tiles_with_tissue(tissue, grid.coarsened(4), 4, tiling)
     assert wanted[0, 0, 0] and wanted[1, 0, 0] and wanted[0, 1, 1]
     assert not wanted[2:].any()
+
+
+def test_a_blurred_convex_surface_keeps_its_volume():
+    light = ndimage.gaussian_filter(100 + 300.0 * BRAIN, 1.5)
+    assert find_tissue(photographed(light), VOXEL).sum() == pytest.approx(BRAIN.sum(), rel=0.015)

@@ -12,7 +12,7 @@ from plaquemap.runtime.slide_planner import plan_series
 from plaquemap.runtime.steps import Phase, Step, Tasks
 
 # Raise one when a change to that algorithm alters its results, so that old ones are redone.
-_VERSIONS = {"image": 1, "tissue": 1, "registration": 1, "objects": 2, "stats": 1}
+_VERSIONS = {"image": 1, "tissue": 2, "registration": 1, "objects": 2, "stats": 1}
 _REFERENCE_BOX = (8, 256, 256)
 
 

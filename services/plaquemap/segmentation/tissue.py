@@ -150,10 +150,21 @@ def _outline(
     solid = np.bincount(pieces[plain > threshold], minlength=count + 1)
     body = ndimage.binary_fill_holes((solid > _SMALLEST_PIECE * solid.max())[pieces])
     inner = ndimage.minimum_filter(body, 3)
-    halfway = np.maximum(threshold, (dark + ndimage.maximum_filter(plain, 3)) / 2)
+    halfway = np.maximum(threshold, (dark + _level_beneath(survey, plain, body)) / 2)
     limit = np.where(ndimage.maximum_filter(body, 3), halfway, np.inf)
     limit[inner] = -np.inf
     tissue = np.empty(image.shape, bool)
     for slab in Box.of(image.shape).split((16, image.shape[1], image.shape[2])):
         tissue[slab.slices] = image[slab.slices] > enlarge(limit, factor, slab)
     return tissue
+
+
+def _level_beneath(survey: np.ndarray, plain: np.ndarray, body: np.ndarray) -> np.ndarray:
+    """The brightness of the tissue just under the surface, past its blur and without deposits.
+
+    Near a convex surface `plain` is too dim, which would put the outline too far out.
+    """
+    deep = ndimage.minimum_filter(body, 5).astype(np.float32)
+    level = np.minimum(survey, ndimage.maximum_filter(plain, 11))
+    total, weight = (ndimage.uniform_filter(term, 7) for term in (deep * level, deep))
+    return np.maximum(ndimage.maximum_filter(plain, 3), total / weight.clip(1e-3))
