@@ -2,6 +2,7 @@
 
 import itertools
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from scipy import ndimage
@@ -14,6 +15,8 @@ from plaquemap.stitching.thick.survey import Survey
 _TRIAL_SIZE, _FINAL_SIZE = 128, 768
 _STIFFNESS = 2.0
 _FEWEST_PIXELS = 64
+UNLIKE = 0.15
+"""Faces of a lower likeness have little but their outline in common."""
 
 
 @dataclass(frozen=True)
@@ -46,12 +49,9 @@ def match_sections(first: Survey, second: Survey) -> Joint:
         mirrored = faces[0] == faces[1]
         warps[faces] = _centre_on_centre(first, second, mirrored)
         if min(ours.mask.sum(), theirs.mask.sum()) >= _FEWEST_PIXELS:
-            fit = register_slices(
-                ours, theirs, mirrored=mirrored, size=_TRIAL_SIZE, stiffness=_STIFFNESS
-            )
-            warps[faces], joint.likeness[faces] = fit.warp, _likeness(ours, theirs, fit.warp)
+            warps[faces], joint.likeness[faces] = _trial(ours, theirs, mirrored)
     best = max(warps, key=lambda faces: joint.likeness[faces])
-    if joint.likeness[best]:
+    if joint.likeness[best] >= UNLIKE:
         warps[best] = register_slices(
             *pictures[best], start=warps[best].affine, size=_FINAL_SIZE, stiffness=_STIFFNESS
         ).warp
@@ -63,6 +63,14 @@ def match_sections(first: Survey, second: Survey) -> Joint:
             rigid, cells, warp.of_lattice(cells.points_um)
         ).displacement_um
     return joint
+
+
+def _trial(ours: Picture, theirs: Picture, mirrored: bool) -> tuple[Warp, float]:
+    """Unlike faces are only laid on each other: stretching one over the other would turn it."""
+    register = partial(register_slices, ours, theirs, mirrored=mirrored, size=_TRIAL_SIZE)
+    warp = register(stiffness=_STIFFNESS).warp
+    likeness = _likeness(ours, theirs, warp)
+    return warp if likeness >= UNLIKE else register(model="rigid").warp, likeness
 
 
 def _likeness(ours: Picture, theirs: Picture, warp: Warp) -> float:

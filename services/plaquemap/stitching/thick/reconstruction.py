@@ -11,7 +11,7 @@ from plaquemap.core.errors import InputError
 from plaquemap.core.geometry import Grid, Vector, triple
 from plaquemap.registration.slices import Warp
 from plaquemap.stitching.thick import ordering
-from plaquemap.stitching.thick.joints import Joint
+from plaquemap.stitching.thick.joints import UNLIKE, Joint
 from plaquemap.stitching.thick.spreading import spread
 from plaquemap.stitching.thick.survey import Survey
 
@@ -93,13 +93,13 @@ class Reconstruction:
     def notes(self) -> list[str]:
         pairs = [f"{a} and {b}" for a, b in zip(self.numbers, self.numbers[1:], strict=False)]
         findings = {
-            "Lost sections, left as gaps that count as not imaged: {}.": self.lost,
+            "Lost sections, left as gaps that count as not imaged: {}. The brain may be shifted or "
+            "turned across a gap.": self.lost,
             "Sections that were mounted face down, and have been turned back: {}. Left and right "
             "follow the others.": self.numbers[self.flipped],
-            "Sections whose faces match poorly: {}. One may be lost between them, or be torn or "
-            "out of order. To leave a gap for a lost section, skip its number.": np.array(pairs)[
-                self.poor
-            ],
+            "Sections whose faces match poorly: {}. The brain may be shifted or turned there. A "
+            "section may be lost, torn or out of order. To leave a gap for a lost one, skip its "
+            "number.": np.array(pairs)[self.poor],
         }
         return [text.format(", ".join(map(str, at))) for text, at in findings.items() if len(at)]
 
@@ -125,6 +125,7 @@ def reconstruct(
     likeness = np.array([joint.likeness[at] for joint, at in zip(joints, meeting, strict=True)])
     lead = likeness - [np.sort(joint.likeness, axis=None)[1] for joint in joints]
     poor[touching] = ordering.poor_joints(lead[touching])
+    poor |= touching & (likeness < UNLIKE)
     flipped = ordering.turned_over(leading)
     tissue = [survey.tissue_um() for survey in surveys]
     poses = ordering.rigid_poses(
