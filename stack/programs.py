@@ -4,7 +4,6 @@ import importlib.metadata
 import shutil
 import subprocess
 import sys
-import sysconfig
 from collections.abc import Callable
 from pathlib import Path
 
@@ -20,21 +19,14 @@ _CONDA_FORGE = {
     "minio": ["minio-server=2025.01.20.14.49.07", "minio-client=2025.08.13.08.35.41"],
     "kubernetes": ["kubernetes-server=1.34.3", "kubernetes-client=1.34.3", "etcd"],
 }
+TRITON_PYTHON = "3.12"
+"""The last with numpy 1. Triton's Python backend gives wrong values under numpy 2."""
 
 
 def programs(group: str) -> Path:
     """The folder with the programs of rabbitmq, minio or kubernetes."""
     packages = _CONDA_FORGE[group]
-
-    def install(prefix: Path) -> None:
-        if not shutil.which("micromamba"):
-            raise SystemExit(
-                f"Installing {group} needs micromamba on the PATH: see https://mamba.readthedocs.io"
-            )
-        create = ["micromamba", "create", "--yes", "--quiet", "--prefix", str(prefix)]
-        subprocess.run([*create, "--override-channels", "-c", "conda-forge", *packages], check=True)
-
-    return _installed(group, packages, install) / "bin"
+    return _installed(group, packages, lambda prefix: _from_conda_forge(prefix, packages)) / "bin"
 
 
 def prometheus_programs() -> Path:
@@ -55,21 +47,33 @@ def prometheus_programs() -> Path:
 
 
 def triton_environment() -> Path:
-    """A virtual environment for Triton, whose Python backend gives wrong values under numpy 2."""
+    """Triton, with a Python of its own."""
+    interpreter = [f"python={TRITON_PYTHON}", "pip"]
     # Results are identical only if the network runs in the same OpenVINO.
     openvino = importlib.metadata.version("openvino")
     packages = ["nvidia-pytriton==0.7.0", "numpy<2", f"openvino=={openvino}"]
 
     def install(prefix: Path) -> None:
-        subprocess.run([sys.executable, "-m", "venv", prefix], check=True)
-        subprocess.run([prefix / "bin/pip", "install", "--quiet", *packages], check=True)
+        _from_conda_forge(prefix, interpreter)
+        pip = [str(prefix / "bin/python"), "-I", "-m", "pip"]
+        subprocess.run([*pip, "install", "--quiet", *packages], check=True)
         (site_packages(prefix) / "plaquemap.pth").write_text(f"{CHECKOUT / 'services'}\n")
 
-    return _installed("triton", packages, install)
+    return _installed("triton", [*interpreter, *packages], install)
 
 
 def site_packages(environment: Path) -> Path:
-    return Path(sysconfig.get_path("purelib", "venv", {"base": environment}))
+    return environment / f"lib/python{TRITON_PYTHON}/site-packages"
+
+
+def _from_conda_forge(prefix: Path, packages: list[str]) -> None:
+    if not shutil.which("micromamba"):
+        raise SystemExit(
+            f"Installing {prefix.name} needs micromamba on the PATH: "
+            "see https://mamba.readthedocs.io"
+        )
+    create = ["micromamba", "create", "--yes", "--quiet", "--prefix", str(prefix)]
+    subprocess.run([*create, "--override-channels", "-c", "conda-forge", *packages], check=True)
 
 
 def _installed(name: str, packages: list[str], install: Callable[[Path], None]) -> Path:

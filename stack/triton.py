@@ -1,12 +1,11 @@
 """Triton on the CPU, with the Python backend, on loopback ports."""
 
 import secrets
-import sysconfig
 from pathlib import Path
 
 import plaquemap
 from stack.process import HOST, Process, answers, free_port
-from stack.programs import site_packages, triton_environment
+from stack.programs import TRITON_PYTHON, site_packages, triton_environment
 
 
 class Triton(Process):
@@ -34,7 +33,8 @@ class Triton(Process):
             *(f"--{name}-address={HOST}" for name in ports),
             *(f"--{name}-port={port}" for name, port in ports.items()),
         ]
-        environment = {"LD_LIBRARY_PATH": sysconfig.get_config_var("LIBDIR")}
+        # Unlike a virtual environment, this one does not shut out the user's own packages.
+        environment = {"LD_LIBRARY_PATH": str(prefix / "lib"), "PYTHONNOUSERSITE": "1"}
         super().__init__(command, folder / "triton.log", environment)
         # The backend finds its packages through the first python on the PATH.
         self.environment["PATH"] = f"{prefix / 'bin'}:{self.environment['PATH']}"
@@ -50,7 +50,7 @@ class Triton(Process):
 
 def _backends(server: Path, folder: Path) -> Path:
     """The wheel has a stub for each version of Python, and Triton wants one beside the backend."""
-    stubs = server / "python_backend_stubs" / sysconfig.get_python_version()
+    stubs = server / "python_backend_stubs" / TRITON_PYTHON
     (folder / "python").mkdir(parents=True, exist_ok=True)
     for file in *(server / "backends/python").iterdir(), stubs / "triton_python_backend_stub":
         link = folder / "python" / file.name

@@ -5,10 +5,12 @@ import io
 import json
 import math
 import re
+import sysconfig
 import time
 import venv
 from collections import namedtuple
 from importlib.metadata import distribution
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -23,7 +25,6 @@ from docker.requirements import requirements
 from plaquemap.formats.model_folder import load_model
 from plaquemap.triton.repository import served_name
 from stack.process import wait_until
-from stack.programs import site_packages
 from stack.prometheus import MONITORING, Prometheus
 from stack.rabbitmq import RabbitMQ
 from stack.site import INBOX, RESULTS, SERVICES, Site
@@ -53,10 +54,11 @@ def plaquemap_of_image(service, folder):
     Nor does it have this machine's programs.
     """
     venv.create(folder, symlinks=True)
+    site_packages = Path(sysconfig.get_path("purelib", "venv", {"base": folder}))
     packages = {package.name: package for package in with_dependencies(requirements(service))}
     for package in distribution("plaquemap"), *packages.values():
         for name in {file.parts[0] for file in package.files} - {"..", "__pycache__"}:
-            link = site_packages(folder) / name
+            link = site_packages / name
             if not link.exists():
                 link.symlink_to(package.locate_file(name))
     return "env", f"PATH={folder}/bin", "python", "-m", "plaquemap"

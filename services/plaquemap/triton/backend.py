@@ -1,6 +1,7 @@
 """The model.py of Triton's Python backend, which runs a network just as the embedded run does.
 
-It runs in Triton's own environment, which has OpenVINO, numpy 1 and plaquemap's source only.
+It runs in Triton's own environment, which has Python 3.12, OpenVINO, numpy 1 and plaquemap's
+source only. pyproject.toml lists the modules that must stay valid there.
 """
 
 import functools
