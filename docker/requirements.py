@@ -11,7 +11,7 @@ from pathlib import Path
 # loky cannot kill a task without psutil.
 _EVERY_SERVICE = "filelock loky minio numpy pika prometheus-client psutil pydantic threadpoolctl"
 _READERS = "beautifulsoup4 defusedxml imagecodecs natsort nibabel scipy tensorstore tifffile"
-_VENDOR_READERS = "aicspylibczi h5py hdf5plugin nd2"
+_VENDOR_READERS = "czifile h5py hdf5plugin nd2"
 _PACKAGES = {
     "coordinator": "",
     "ingest": f"{_READERS} {_VENDOR_READERS} numba opencv-python-headless openpyxl pandas "

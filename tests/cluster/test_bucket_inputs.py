@@ -1,7 +1,6 @@
 """Images in a bucket read as they do on a disk: by ranges, and never as a mix of two versions."""
 
 import io
-import traceback
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -54,15 +53,21 @@ def test_vendors_formats_are_read_in_place(upload, suffix):
     np.testing.assert_array_equal(source.read(Box.of(source.shape)), vendor.STACKS[0, 1])
 
 
-def test_a_damaged_czi_does_not_give_away_its_signed_link(upload):
+def test_a_damaged_czi_is_named(upload):
     def truncated(folder):
         path = vendor.written(folder, ".czi")
         path.write_bytes(path.read_bytes()[:5000])
         return path
 
-    with pytest.raises(InputError, match="truncated or damaged") as refusal:
+    with pytest.raises(InputError, match=r"s3://.*/brain\.czi is truncated or damaged"):
         open_image(upload(truncated), 0)
-    assert "X-Amz" not in "".join(traceback.format_exception(refusal.value))
+
+
+def test_a_czi_that_is_replaced_is_not_read_on(upload):
+    source = open_image(upload(vendor.written, ".czi"), 0)
+    upload(vendor.written, ".czi", 3)
+    with pytest.raises(InputChangedError):
+        source.read(Box.of(source.shape))
 
 
 @pytest.mark.parametrize("kind", ["ome set", "rgb tiles", "planes", "nii"])

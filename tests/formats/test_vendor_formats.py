@@ -1,14 +1,17 @@
+import hashlib
+import os
+import struct
+
 import h5py
 import numpy as np
 import pytest
-from pylibCZIrw import czi
 
 from plaquemap.core.errors import InputError
 from plaquemap.core.geometry import Box
 from plaquemap.formats.images import companions, open_image
 from plaquemap.formats.images.mosaics import stored_tiles
 from plaquemap.formats.sample import describe_channel
-from tests.formats.vendor_files import VOXEL_UM, WRITERS, write_nd2
+from tests.formats.vendor_files import CZI_FILES, VOXEL_UM, WRITERS, write_nd2
 
 STACKS = np.random.default_rng(0).integers(0, 2**16, (3, 2, 6, 21, 30), np.uint16)
 STARTS = [(0, 0, 0), (0, 1, 25), (0, 18, 2)]
@@ -55,15 +58,51 @@ def test_frames_that_were_never_taken_are_not_read_as_black(tmp_path):
         describe_channel(tmp_path / "stopped.nd2", 0)
 
 
-def test_colours_of_a_czi_come_as_red_green_blue(tmp_path):
-    with czi.create_czi(str(tmp_path / "slide.czi")) as file:
-        file.write(np.full((8, 9, 3), (30, 20, 10), np.uint8))  # The writer takes blue first.
-    pixel = Box((0, 0, 0), (1, 1, 1))
-    assert [open_image(tmp_path / "slide.czi", n).read(pixel).item() for n in range(3)] == [
-        10,
-        20,
-        30,
-    ]
+@pytest.mark.parametrize("name", ["colour-raw.czi", "colour-zstd.czi"])
+def test_colours_of_a_czi_come_as_red_green_blue(name):
+    sources = [open_image(CZI_FILES / name, channel) for channel in range(3)]
+    assert [source.read(Box.of((1, 1, 1))).item() for source in sources] == [10, 20, 30]
+    assert sources[0].rgb
+
+
+def test_each_channel_of_a_czi_keeps_its_own_depth():
+    for channel, dtype in enumerate([np.uint8, np.uint16]):
+        voxels = open_image(CZI_FILES / "two-depths.czi", channel).read(Box.of((1, 21, 30)))
+        np.testing.assert_array_equal(voxels, STACKS[0, 0, :1].astype(dtype), strict=True)
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [("scenes", "several scenes"), ("time-points", "2 time points"), ("lost-plane", "plane 1")],
+)
+def test_a_czi_that_is_not_one_whole_stack_is_refused(name, message):
+    with pytest.raises(InputError, match=rf"{name}\.czi .*{message}"):
+        describe_channel(CZI_FILES / f"{name}.czi", 0)
+
+
+def test_a_czi_that_is_cut_anywhere_is_not_read_as_a_smaller_image(tmp_path):
+    path = written(tmp_path, ".czi", tiles=3)
+    for length in range(path.stat().st_size - 100, 0, -499):
+        os.truncate(path, length)
+        with pytest.raises(InputError, match=r"brain\.czi is truncated or damaged"):
+            stored_tiles(path)
+
+
+def test_a_czi_that_was_never_closed_is_not_salvaged(tmp_path):
+    path = written(tmp_path, ".czi")
+    content = bytearray(path.read_bytes())
+    struct.pack_into("<q", content, 84, 0)  # Where the header says that the directory is.
+    path.write_bytes(content)
+    with pytest.raises(InputError, match="has no directory"):
+        open_image(path, 0)
+
+
+def test_a_czi_plane_that_lacks_rows_is_refused(tmp_path):
+    content = bytearray((CZI_FILES / "two-depths.czi").read_bytes())
+    struct.pack_into("<q", content, content.index(b"ZISRAWSUBBLOCK") + 40, 20 * 30)  # Its bytes.
+    (tmp_path / "short.czi").write_bytes(content)
+    with pytest.raises(InputError, match=r"short\.czi is truncated or damaged"):
+        open_image(tmp_path / "short.czi", 0).read(Box.of((1, 1, 1)))
 
 
 @pytest.mark.parametrize(
@@ -112,6 +151,6 @@ def test_a_real_zeiss_mosaic_agrees_with_the_vendors_reader(data):
     assert [tile.start_px for tile in stored_tiles(path)] == [(0, 0, 0), (0, 0, 832)]
     source = open_image(path, part=1)
     assert source.voxel_um[1:] == (1.08333, 1.08333)
-    with czi.open_czi(str(path)) as file:
-        expected = file.read(roi=(924, 0, 832, 624))[..., 0]
-    np.testing.assert_array_equal(source.read(Box((0, 0, 92), source.shape))[0], expected)
+    # Of what pylibCZIrw 6.1 reads with roi=(924, 0, 832, 624).
+    digest = hashlib.sha256(source.read(Box((0, 0, 92), source.shape))).hexdigest()
+    assert digest == "ecc5e3adb71f77909bda9b150e0db7017d55b6d1dcd695f4a9be5f39556c1eb9"

@@ -1,22 +1,19 @@
 """Small files in the vendors' formats. Stacks are (tile, channel, z, y, x)."""
 
+import shutil
 import struct
+from pathlib import Path
 
 import h5py
 import numpy as np
-from pylibCZIrw import czi
 
 VOXEL_UM = (5.0, 2.0, 2.0)
+CZI_FILES = Path(__file__).with_name("czi")
 
 
-def write_czi(path, stacks, starts):
-    with czi.create_czi(str(path), compression_options="zstd1:ExplicitLevel=1") as file:
-        for (_, y, x), stack in zip(starts, stacks, strict=True):
-            for channel, z in np.ndindex(stack.shape[:2]):
-                file.write(stack[channel, z], location=(x, y), plane={"C": channel, "Z": z})
-        file.write_metadata(
-            **{f"scale_{a}": um / 1e6 for a, um in zip("zyx", VOXEL_UM, strict=True)}
-        )
+def copy_czi(path, stacks, starts):
+    """Only the stacks that czi/write.py wrote are to be had."""
+    shutil.copyfile(CZI_FILES / f"{len(stacks)}-tiles.czi", path)
 
 
 def write_imaris(path, stacks, starts):
@@ -105,4 +102,4 @@ def _variant(name, value):
     return f'<{name} runtype="{kind}" value="{value}"/>'
 
 
-WRITERS = {".czi": write_czi, ".ims": write_imaris, ".xml": write_bigdataviewer, ".nd2": write_nd2}
+WRITERS = {".czi": copy_czi, ".ims": write_imaris, ".xml": write_bigdataviewer, ".nd2": write_nd2}

@@ -8,7 +8,7 @@ from PIL import Image
 from plaquemap import InputError
 from plaquemap.formats.tiles import find_tiles, holds_tiles
 from plaquemap.simulate.tiles import cut_tiles, write_tiles
-from tests.formats.vendor_files import write_bigdataviewer, write_czi, write_nd2
+from tests.formats.vendor_files import CZI_FILES, write_bigdataviewer, write_nd2
 from tests.stitching.tiled import tissue
 
 FLAT = cut_tiles(tissue((1, 150, 210)), (2, 3), overlap=0.25, jitter=2)
@@ -74,9 +74,13 @@ def test_ome_stage_positions_with_a_reversed_axis(tmp_path):
     assert_placed(found, FLAT)
 
 
-@pytest.mark.parametrize(
-    "write, suffix", [(write_czi, "czi"), (write_nd2, "nd2"), (write_bigdataviewer, "xml")]
-)
+def test_a_czi_mosaic():
+    path = CZI_FILES / "3-tiles.czi"
+    assert holds_tiles(path)
+    assert find_tiles(path).sections[0].stage_px.tolist() == [[0, 0, 0], [0, 1, 25], [0, 18, 2]]
+
+
+@pytest.mark.parametrize("write, suffix", [(write_nd2, "nd2"), (write_bigdataviewer, "xml")])
 def test_a_mosaic_in_one_file(tmp_path, write, suffix):
     path = tmp_path / f"mosaic.{suffix}"
     write(path, np.array(DEEP.images)[:, None], DEEP.stage.astype(int).tolist())

@@ -22,7 +22,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = vars(build_parser().parse_args(argv))
     function = arguments.pop("function")
     # The readers raise for whatever matters; these libraries' remarks would bury that message.
-    for library in "tifffile", "nibabel":
+    for library in "tifffile", "czifile", "nibabel":
         logging.getLogger(library).setLevel(logging.CRITICAL)
     try:
         result = getattr(plaquemap, function)(**arguments)

@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 _STANDARD_FIELDS = {*vars(logging.makeLogRecord({})), "message", "asctime"}
 _LOGIN_IN_URL = re.compile(r"(?<=://)[^\s/]+@")
 # These log a traceback for every lost connection or odd header, which is then raised anyway.
-_TALKATIVE = "pika", "urllib3", "tifffile", "nibabel"
+_TALKATIVE = "pika", "urllib3", "tifffile", "czifile", "nibabel"
 
 
 def log_as_json(service: str) -> None:

@@ -105,11 +105,6 @@ class Client:
                 raise
             return _content(response)
 
-    def link(self, file: BucketPath) -> str:
-        """For a library that fetches ranges itself. It is a key to the object: never show it."""
-        with self._plain_errors(file):
-            return self._minio.presigned_get_object(file.bucket, file.key)
-
     def put(self, file: BucketPath, content: bytes) -> None:
         self.put_stream(file, io.BytesIO(content), len(content))
 
