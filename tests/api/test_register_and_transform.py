@@ -77,7 +77,7 @@ def test_a_finer_copy_lands_where_the_original_does(work, tmp_path, labels):
         source = save_tiff(tmp_path / f"{name}.tif", array)
         transform(work / "fit", source, tmp_path / f"{name}.nii", labels=labels, voxel_size=size)
     first, second = load(tmp_path / "coarse.nii"), load(tmp_path / "fine.nii")
-    assert second.sum() == pytest.approx(first.sum(), rel=0.01)
+    assert second.sum(dtype=float) == pytest.approx(first.sum(dtype=float), rel=0.01)
     assert ndimage.center_of_mass(second) == pytest.approx(ndimage.center_of_mass(first), abs=0.05)
 
 
