@@ -130,7 +130,8 @@ def files_under(folder: InputPath) -> Iterator[InputPath]:
 def open_binary(file: InputPath, in_order: bool = False) -> IO[bytes]:
     """Use it within `naming_damage`. `in_order` says that it will be read in many small steps."""
     if isinstance(file, Path):
-        return file.open("rb")
+        # Python's own buffer is 128 KiB, which a read of each page's header would fill.
+        return file.open("rb", buffering=-1 if in_order else _HEADER_BLOCK_BYTES)
     version = file.version()
     fetch = functools.partial(connect().get_range, BucketPath.at(file), version)
     block_bytes = _STREAM_BLOCK_BYTES if in_order else _HEADER_BLOCK_BYTES
