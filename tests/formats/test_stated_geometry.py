@@ -21,6 +21,12 @@ def imagej(resolution, **stated):
     return {"imagej": True, "resolution": resolution, "metadata": {"axes": "ZYX", **stated}}
 
 
+def by_imagej(lines):
+    """With the bytes that ImageJ itself writes, which tifffile would escape."""
+    description = b"ImageJ=1.54f\nimages=5\nslices=5\n" + lines
+    return {"description": description, "resolution": (0.5, 0.25), "metadata": None}
+
+
 def ome(sizes, unit=None):
     stated = {f"PhysicalSize{axis}": n for axis, n in zip("ZYX", sizes, strict=True) if n}
     stated |= {f"{key}Unit": unit for key in stated if unit}
@@ -42,6 +48,13 @@ def ome(sizes, unit=None):
         (imagej((0.5, 0.25), unit=r"\u00B5m", spacing=5), (5, 4, 2)),
         (imagej((500, 250), unit="mm", spacing=0.005), (5, 4, 2)),
         (imagej((0.5, 0.25), unit="um", zunit="nm", spacing=5000), (5, 4, 2)),
+        (imagej((0.5, 0.25), unit="µm", spacing=5), (5, 4, 2)),
+        (imagej((0.5, 250), unit="um", yunit="mm", spacing=5), (5, 4, 2)),
+        (imagej((0.5, 0.25), unit="um", spacing=-5), None),
+        (by_imagej(b"unit=\\u00B5m\nspacing=5.0\n"), (5, 4, 2)),
+        (by_imagej(b"unit=\xb5m\nspacing=5.0\n"), (5, 4, 2)),
+        (by_imagej(b"unit=micron\nzunit=mm\nspacing=5.0E-3\n"), (5, 4, 2)),
+        (by_imagej(b"unit=micron\nspacing=NaN\n"), None),
         (ome((1, 1, 1)), None),
         (ome((None, 2, 2), "µm"), None),
         (ome((5, 4, 2), "pixel"), None),

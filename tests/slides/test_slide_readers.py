@@ -53,6 +53,10 @@ def test_any_layout_of_tiff_gives_its_pixels(tmp_path, pixels, options):
         ({"resolution": (1200, 1200), "resolutionunit": "inch"}, None),
         ({"resolution": (118.11, 118.11), "resolutionunit": "centimeter"}, None),
         ({"imagej": True, "resolution": (2, 2), "metadata": {"unit": "um"}}, (0.5, 0.5)),
+        (
+            {"imagej": True, "resolution": (2, 4000), "metadata": {"unit": "um", "yunit": "mm"}},
+            (0.25, 0.5),
+        ),
         ({"ome": True, "metadata": {"PhysicalSizeY": 1.22, "PhysicalSizeX": 1.22}}, (1.22, 1.22)),
         ({"ome": True, "metadata": {"PhysicalSizeY": 1.0, "PhysicalSizeX": 1.0}}, None),
     ],

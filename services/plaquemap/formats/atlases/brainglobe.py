@@ -23,12 +23,11 @@ from plaquemap.core.orientation import (
 )
 from plaquemap.formats.atlases.names import MAX_NAMES_BYTES, read_structures
 from plaquemap.formats.atlases.tree import unlisted_labels, with_unnamed
-from plaquemap.formats.images.reader import naming_damage
+from plaquemap.formats.images.tiff_stack import read_stack
 from plaquemap.formats.text import read_text
 from plaquemap.store.inputs import (
     InputPath,
     ObjectPath,
-    open_binary,
     reach,
 )
 
@@ -266,8 +265,7 @@ def _read_array(path: InputPath, metadata: _Metadata) -> np.ndarray:
         raise InputError(f"The atlas lacks the voxels of {path}. {cure}")
     try:
         if path.is_file():
-            with naming_damage(path), open_binary(path, in_order=True) as file:
-                array = tifffile.imread(file, name=path.name)
+            array = read_stack(path)
         else:
             spec = {"driver": "zarr3", "kvstore": {"driver": "file", "path": str(path)}}
             array = tensorstore.open(spec, read=True).result().read().result()

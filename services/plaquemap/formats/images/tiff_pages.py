@@ -1,5 +1,6 @@
 """The pages of one TIFF file, and reading part of a page."""
 
+import math
 import struct
 import weakref
 from collections.abc import Iterable, Iterator
@@ -22,10 +23,10 @@ class TiffPages:
     large stack, and they pass over missing pages with a log line.
     """
 
-    def __init__(self, path: InputPath, whole: bool = False) -> None:
-        """`whole` says that all of the file will be read."""
+    def __init__(self, path: InputPath, whole: bool = False, in_order: bool = False) -> None:
+        """`whole` says that all of the file will be read, and `in_order` that it will be now."""
         self.path = path
-        stored = open_whole(path) if whole else open_binary(path)
+        stored = open_whole(path) if whole else open_binary(path, in_order)
         weakref.finalize(self, stored.close)
         self.file = TiffFile(stored, name=path.name)
         self.first = self.file.pages.first
@@ -54,11 +55,20 @@ class TiffPages:
             end = self._start(page, index) + page.nbytes
         else:
             end = np.add(page.dataoffsets, page.databytecounts).max()
-        if end > self.file.filehandle.size or 0 in page.databytecounts:
+        if end > self.file.filehandle.size or 0 in page.databytecounts or not lists_all(page):
             raise damaged(self.path, f"pixels of page {index + 1} are missing")
         if page.imagedepth > 1:
             raise InputError(f"{self.path} has 3D pages. Save it with one plane to a page.")
         return page
+
+    def read_first(self) -> np.ndarray:
+        """The first page, as colours, y, x."""
+        page = self.page(0)
+        shape = page.samplesperpixel, page.imagelength, page.imagewidth
+        values = np.empty(shape, page.dtype)
+        for sample, plane in enumerate(values):
+            self.read_into(plane, page, 0, sample, (0, 0))
+        return values
 
     def read_into(
         self, out: np.ndarray, page: TiffPage, index: int, sample: int, corner: tuple[int, int]
@@ -92,11 +102,10 @@ class TiffPages:
         }
         for encoded, number in self._segments(page, corners):
             y, x = corners[number]
-            piece = page.decode(encoded, number, jpegtables=page.jpegtables)[0]
-            assert piece is not None
+            piece = decode_piece(page, encoded, number)
             y0, x0 = max(y, top), max(x, left)
             y1, x1 = min(y + height, bottom), min(x + width, right)
-            wanted = piece[0, y0 - y : y1 - y, x0 - x : x1 - x, colour]
+            wanted = piece[y0 - y : y1 - y, x0 - x : x1 - x, colour]
             out[y0 - top : y1 - top, x0 - left : x1 - left] = wanted
 
     def _segments(self, page: TiffPage, numbers: Iterable[int]) -> Iterator[tuple[bytes, int]]:
@@ -151,6 +160,33 @@ class TiffPages:
             self._tag_entries(offset)  # The link to the next page follows them.
             (offset,) = struct.unpack(form.offsetformat, handle.read(form.offsetsize))
         return list(offsets)
+
+
+class _NoPadding:
+    """Stands in for the value that tifffile pads a short strip or tile with, and raises if used.
+
+    The padding cannot be turned off, and its only sign is a log line, which may be silenced.
+    """
+
+    def __bool__(self) -> bool:
+        raise ValueError("a strip or tile holds too few pixels")
+
+
+def decode_piece(page: TiffPage, encoded: bytes, number: int) -> np.ndarray:
+    """A whole strip or tile, as y, x, colours. Use it within `naming_damage`."""
+    if len(encoded) < page.databytecounts[number]:  # A JPEG decoder would go on in grey.
+        raise ValueError("a strip or tile is cut off")
+    tables = {"jpegtables": page.jpegtables, "jpegheader": page.jpegheader}
+    piece = page.decode(encoded, number, **tables, _fillvalue=_NoPadding())[0]
+    assert piece is not None
+    return piece[0]
+
+
+def lists_all(page: TiffPage) -> bool:
+    """Whether the header gives a place in the file for all of the page."""
+    if page.is_final:
+        return sum(page.databytecounts) >= page.nbytes
+    return min(len(page.dataoffsets), len(page.databytecounts)) >= math.prod(page.chunked)
 
 
 def read_unit_of(page: TiffPage) -> tuple[int, int]:

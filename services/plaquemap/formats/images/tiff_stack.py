@@ -18,8 +18,10 @@ _COLOUR = PHOTOMETRIC.RGB, PHOTOMETRIC.YCBCR
 class TiffStack(Reader):
     """Keeps one file open at a time. The colours of an RGB page count as channels."""
 
+    _in_order = False
+
     def _open(self, channel: int | None) -> None:
-        self._pages = TiffPages(self.path)
+        self._pages = TiffPages(self.path, in_order=self._in_order)
         layout = read_layout(self._pages)
         self.format, self.voxel_um = layout.format, read_voxel_um(self._pages)
         numbers = layout.page_numbers(self._choose_page(channel, layout.sizes["C"]))
@@ -75,6 +77,16 @@ class TiffStack(Reader):
 
     def _file_of(self, z: int) -> InputPath:
         return self._planes[z][0]
+
+
+class _StackInOrder(TiffStack):
+    _in_order = True
+
+
+def read_stack(path: InputPath) -> np.ndarray:
+    """All of a grey stack, which takes few requests if it is in a bucket."""
+    source = _StackInOrder(path, None)
+    return source.read(Box.of(source.shape))
 
 
 def _kind(page: TiffPage) -> str:

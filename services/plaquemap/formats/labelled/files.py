@@ -5,7 +5,6 @@ from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
-import tifffile
 from natsort import natsorted
 
 from plaquemap.core.errors import InputError
@@ -14,6 +13,7 @@ from plaquemap.core.labelled import as_objects
 from plaquemap.formats.images import NIFTI_SUFFIXES, open_image
 from plaquemap.formats.images.plane_names import TIFF_SUFFIXES, is_tiff
 from plaquemap.formats.images.reader import Reader, naming_damage, spell_shape
+from plaquemap.formats.images.tiff_pages import TiffPages
 from plaquemap.formats.label_values import as_ids
 from plaquemap.formats.slides import PICTURE_SUFFIXES, SCANNER_SUFFIXES
 from plaquemap.formats.slides.pictures import open_picture
@@ -74,9 +74,12 @@ def read_values(path: Path) -> np.ndarray:
     if not is_tiff(path.name):
         with open_picture(path) as picture:
             return np.asarray(picture)
-    with naming_damage(path), tifffile.TiffFile(path) as tiff:
-        refuse_large(path, tiff.series[0].shape)
-        return tiff.asarray().squeeze()
+    with naming_damage(path):
+        pages = TiffPages(path, in_order=True)
+        if pages.file.series[0].size > pages.first.size:
+            raise InputError(f"{path} holds several planes. Save the labels as one plane.")
+        refuse_large(path, pages.first.shape)
+        return np.moveaxis(pages.read_first(), 0, -1).squeeze()
 
 
 def read_objects(source: Reader) -> np.ndarray:

@@ -9,6 +9,7 @@ from plaquemap.core.geometry import Grid
 from plaquemap.core.places import Place
 from plaquemap.formats.images.plane_names import is_tiff
 from plaquemap.formats.images.reader import naming_damage
+from plaquemap.formats.images.tiff_pages import TiffPages
 from plaquemap.formats.slides.pictures import open_picture
 from plaquemap.formats.slides.reader import refuse_huge_piece
 from plaquemap.store.inputs import InputPath, open_binary, reach
@@ -45,10 +46,8 @@ def read_mask(place: Place, slide: Grid, grid: Grid) -> np.ndarray:
 
 def read_marked(path: InputPath) -> np.ndarray:
     if is_tiff(path.name):
-        with naming_damage(path), open_binary(path, in_order=True) as stored:
-            page = TiffFile(stored, name=path.name).pages.first
-            values = page.asarray(squeeze=False)
-        return np.asarray(values[:3, 0, :, :, :3].any(axis=(0, 3)))
+        with naming_damage(path):
+            return np.asarray(TiffPages(path, in_order=True).read_first()[:3].any(axis=0))
     with open_picture(path) as picture:
         if picture.format == "JPEG":  # Its black is not exact.
             return np.asarray(picture.convert("L")) > 127

@@ -13,7 +13,7 @@ from tifffile import PHOTOMETRIC, RESUNIT, TiffFile, TiffPage
 
 from plaquemap.core.errors import InputError
 from plaquemap.formats.images.reader import damaged, naming_damage
-from plaquemap.formats.images.tiff_pages import read_unit_of
+from plaquemap.formats.images.tiff_pages import decode_piece, lists_all, read_unit_of
 from plaquemap.formats.images.units import stated_voxel_um
 from plaquemap.formats.slides.reader import (
     GLASS,
@@ -58,6 +58,8 @@ class TiffSlide(SlideReader):
                 raise damaged(self.path, "some of its pixels are missing")
 
     def _use(self, page: TiffPage) -> None:
+        if not lists_all(page):
+            raise damaged(self.path, "some of its pixels are missing")
         self._page, self.shape = page, (page.imagelength, page.imagewidth)
         self._unit = (_BAND_ROWS, page.imagewidth) if page.is_final else read_unit_of(page)
         self.read_width = self._unit[1]
@@ -96,10 +98,9 @@ class TiffSlide(SlideReader):
             page.dataoffsets[chosen], page.databytecounts[chosen], indices=numbers
         )
         for encoded, number in segments:
-            tables: dict[str, Any] = {"jpegtables": page.jpegtables, "jpegheader": page.jpegheader}
-            if (piece := page.decode(encoded, number, **tables)[0]) is not None:
-                self._latest = {number: piece[0]}
-                yield number, piece[0]
+            if encoded is not None:
+                self._latest = {number: decode_piece(page, encoded, number)}
+                yield number, self._latest[number]
 
     def _plain_rows(self, plane: int, y: int) -> np.ndarray:
         page, handle = self._page, self._file.filehandle
@@ -163,7 +164,8 @@ def _pixel_um(file: TiffFile, page: TiffPage) -> tuple[float, float] | None:
         return None
     in_units = [1 / per_unit for per_unit in page.resolution[::-1]]
     if file.is_imagej:
-        return _stated(in_units, [(file.imagej_metadata or {}).get("unit")] * 2)
+        stated = file.imagej_metadata or {}
+        return _stated(in_units, [stated.get(key, stated.get("unit")) for key in ("yunit", "unit")])
     unit_um, coarsest_um = _COARSEST_BY_UNIT.get(page.resolutionunit, (0, 0))
     sizes = [size * unit_um for size in in_units]
     return _stated(sizes, ["µm"] * 2) if max(sizes) <= coarsest_um else None
