@@ -1,6 +1,6 @@
 # One service's image. From the root of the checkout:
 #   docker build -f docker/Dockerfile --build-arg SERVICE=detect -t plaquemap-detect .
-ARG BASE=docker.io/library/python:3.11-slim-bookworm
+ARG BASE=docker.io/library/python:3.14-slim-trixie
 
 FROM ${BASE} AS choose
 ARG SERVICE
