@@ -1,18 +1,14 @@
 """The manual names only pages, flags, settings and modules that exist."""
 
 import re
-import shlex
-from pathlib import Path
 
 import pytest
 import yaml
 
 from plaquemap.cli.arguments import build_parser
 from plaquemap.core.settings import Settings, parse_settings
+from tests.docs.pages import FENCED, PAGES, ROOT, blocks, commands
 
-ROOT = Path(__file__).resolve().parents[2]
-PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
-FENCED = re.compile(r"^```(\w*)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 
@@ -35,11 +31,9 @@ def test_links_lead_somewhere(page):
 
 @each_page
 def test_commands_and_settings_are_accepted(page):
-    for language, text in FENCED.findall(page.read_text(encoding="utf-8")):
-        for line in re.findall(r"^plaquemap (.*)", text.replace("\\\n", " "), re.MULTILINE):
-            words = shlex.split(line, comments=True)
-            if not any("[" in word for word in words):  # That is a synopsis.
-                assert build_parser().parse_args(words).function
+    for language, text in blocks(page):
+        for words in commands(text):
+            assert build_parser().parse_args(words).function
         stated = yaml.safe_load(text) if language == "yaml" else None
         if isinstance(stated, dict) and set(stated) & set(Settings.model_fields):
             assert parse_settings({"image": "brain.tif", "atlas": "mouse"} | stated)
