@@ -11,6 +11,7 @@ from defusedxml import ElementTree
 from scipy import ndimage
 
 import plaquemap
+from benchmarks.figures import at_least, record, skip, state, under, within
 from benchmarks.phantoms import CAMERA_UM, Phantom, draw_diameters, make_phantom
 from plaquemap.measurement.scoring import Score, match_objects
 from plaquemap.simulate.plaques import KINDS, Plaque, plant, scatter
@@ -129,48 +130,46 @@ def report_simulated(seed, **settings):
     phantoms = (
         planted(seed + n, (128, 320, 320), load) for n, load in enumerate((0.005, 0.02, 0.05) * 2)
     )
-    _print_score("simulated tissue", *score_phantoms(phantoms, **settings))
+    _state_score("simulated tissue", *score_phantoms(phantoms, **settings))
     for kind in KINDS:
         ratio = score_phantoms([of_one_kind(seed, kind)], **settings)[1]
-        print(f"Training's own {kind} plaques: volume {ratio - 1:+.0%}")
+        state(f"Training's own {kind} plaques, volume error", ratio - 1, "%")
     for load in LOADS:
         # A light load needs more tissue to hold a hundred plaques or so.
         shape, volumes = ((256, 384, 384), 4) if load < 0.005 else ((192, 256, 256), 1)
         count, size = recovered_drops(
             range(seed + 10, seed + 10 + volumes), shape, load, **settings
         )
-        print(
-            f"50% drop at {load:.1%} load, error in points (target 5): "
-            f"count {count:+.1f}, size {size:+.1f}"
-        )
+        for what, error in ("count", count), ("size", size):
+            state(f"50% drop in {what} at {load:.1%} load, error", error, "points", within(5))
     rate, volume = false_objects_per_mm3(range(seed + 20, seed + 41), (256, 384, 384), **settings)
-    print(f"Plaque-free simulated tissue: {rate:.2f} per mm³ in {volume:.1f} mm³ (target 0.2)")
+    state("Plaque-free simulated tissue, volume", volume, "mm³", at_least(50))
+    state("Plaque-free simulated tissue, objects", rate, "per mm³", under(0.2))
     rate, volume = false_objects_per_mm3(
         range(seed + 50, seed + 52), (256, 384, 384), 40, **settings
     )
-    print(f"The same with vessels five times as bright: {rate:.2f} per mm³ in {volume:.1f} mm³")
+    state(f"Objects in {volume:.1f} mm³ with vessels five times as bright", rate, "per mm³")
 
 
 def report_real(seed, data, **settings):
     phantoms = (on_real_tissue(seed + n, data) for n in range(8))
-    _print_score("real autofluorescence", *score_phantoms(phantoms, **settings))
+    _state_score("real autofluorescence", *score_phantoms(phantoms, **settings))
     count, volume = real_autofluorescence(data, **settings)
-    print(f"Real autofluorescence: {count} objects in {volume:.2f} mm³ (target 2 per mm³)")
+    state(f"Real autofluorescence, {volume:.2f} mm³, objects", count / volume, "per mm³", under(2))
     score = microglia(data, **settings)
-    print(f"Real microglia, against their masks: {score}, F1 {score.f1:.2f}")
+    print(f"Real microglia, against their masks: {score}")
+    state("Real microglia, F1", score.f1)
     hits, marked, count, share = marked_cells(data, **settings)
-    print(
-        f"Real cells: {hits} of {marked} (target 50); "
-        f"{count} objects in {share:.2%} of the volume (target 3%)"
-    )
+    state("Real cells, marked ones found", hits, f"of {marked}", at_least(50))
+    state("Real cells, all objects", count)
+    state("Real cells, volume in objects", share, "%", under(0.03))
 
 
-def _print_score(background, score, ratio):
-    print(
-        f"Simulated plaques on {background}: F1 {score.f1:.3f} (target 0.92; "
-        f"{score.true_count} planted, {score.found_count} found), "
-        f"volume {ratio - 1:+.1%} (target 10%)"
-    )
+def _state_score(background, score, ratio):
+    title = f"Simulated plaques on {background}"
+    print(f"{title}: {score.true_count} planted, {score.found_count} found")
+    state(f"{title}, F1", score.f1, "", at_least(0.92))
+    state(f"{title}, volume error", ratio - 1, "%", within(0.1))
 
 
 def main():
@@ -182,9 +181,9 @@ def main():
     if options.data.is_dir():
         report_real(options.seed, options.data, model=options.model)
     else:
-        print(f"Real images were skipped: {options.data} is absent.")
+        skip("Real images", f"{options.data} is absent")
     report_simulated(options.seed, model=options.model)
 
 
 if __name__ == "__main__":
-    main()
+    record(main)

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.accuracy import DATA
+from benchmarks.figures import at_least, record, state, within
 from plaquemap.core.resampling import coarsen
 from plaquemap.formats.blockface.scans import read_scan
 from plaquemap.simulate.blockface.sample import Protocol, write_donor
@@ -37,22 +38,19 @@ def dice_by_stage(out):
 
 
 def score(out, truth):
-    """Prints the figures, and returns whether all targets are met."""
     dice, r = dice_by_stage(out), burden_r(out, truth.donor)
     pet = pd.read_csv(out / "pet_correlation.csv").set_index("by").r
     sections = pd.read_csv(out / "sections.csv")
     placed = sections.dropna(subset="strain")
     sided = (placed.mirrored == placed.number.map(truth.mirrored)).sum()
     for stage, (pooled, mean) in dice.items():
-        print(f"Ventricle Dice, {stage}: {pooled:.3f} pooled, {mean:.3f} mean of the images")
-    print(f"Burden: r = {r:.3f}. PET: r = {pet['voxel']:.3f}, planted {truth.pet_r:.3f}")
-    print(f"{sided} of {len(placed)} sections with tissue were found to lie the right side up")
+        state(f"Ventricle Dice, {stage}, pooled", pooled, "", at_least(LEAST_DICE))
+        state(f"Ventricle Dice, {stage}, mean of the images", mean, "", at_least(LEAST_DICE))
+    state("Planted against measured burden, r", r, "", at_least(LEAST_BURDEN_R))
+    error = pet["voxel"] - truth.pet_r
+    state(f"PET, error of r, planted at {truth.pet_r:.3f}", error, "", within(MOST_PET_ERROR))
+    state("Sections with tissue whose side was found", sided, f"of {len(placed)}")
     print(sections.filter(["section", "concern"]).dropna().to_string(index=False))
-    return (
-        min(min(figures) for figures in dice.values()) >= LEAST_DICE
-        and r >= LEAST_BURDEN_R
-        and abs(pet["voxel"] - truth.pet_r) <= MOST_PET_ERROR
-    )
 
 
 def main():
@@ -68,10 +66,10 @@ def main():
         command = ["run", folder / "sample" / "sample.yaml", "--out", folder / "out"]
         subprocess.run([sys.executable, "-m", "plaquemap", *command, "--workers", "1"], check=True)
         used = resource.getrusage(resource.RUSAGE_CHILDREN)
-        print(f"{used.ru_utime + used.ru_stime:.0f} CPU-s, {used.ru_maxrss / 1e6:.1f} GB")
-        if not score(folder / "out", truth):
-            raise SystemExit("A target was missed.")
+        state("Time", used.ru_utime + used.ru_stime, "CPU-s")
+        state("Memory", used.ru_maxrss / 1e6, "GB")
+        score(folder / "out", truth)
 
 
 if __name__ == "__main__":
-    main()
+    record(main)

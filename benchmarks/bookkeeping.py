@@ -18,6 +18,7 @@ import psutil
 import tifffile
 
 import plaquemap
+from benchmarks.figures import at_most, record, state
 from plaquemap.cluster.attempt import Outcome, attempt
 from plaquemap.cluster.config import read_config
 from plaquemap.cluster.order import Order
@@ -35,6 +36,8 @@ from stack.process import wait_until
 from stack.rabbitmq import RabbitMQ
 from stack.site import INBOX, SERVICES, Site
 
+MOST_GROWTH = 2
+"""Of the cost of a block: 1 if the total is linear, and 100 at the default sizes if quadratic."""
 _BLOCK = (16, 16, 16)
 _EMPTY_SERVICE = sys.executable, "-c", "import benchmarks.bookkeeping as b; b.serve_empty()"
 
@@ -74,11 +77,9 @@ def time_planner(blocks, folder):
         schedule.finish(work)
         out.extend(schedule.release())
     seconds, memory = time.process_time() - started, psutil.Process().memory_info().rss
-    print(
-        f"Planner, {blocks:,} blocks ({tasks:,} tasks): {seconds:.2f} CPU-s, "
-        f"{seconds / blocks * 1e6:.0f} µs a block, {memory / 1e6:.0f} MB",
-        flush=True,
-    )
+    state(f"Planner, {blocks:,} blocks", seconds / blocks * 1e6, "CPU-µs a block")
+    print(f"  {tasks:,} tasks, {seconds:.2f} CPU-s, {memory / 1e6:.0f} MB", flush=True)
+    return seconds / blocks
 
 
 def serve_empty():
@@ -104,6 +105,7 @@ def _write_receipt(task, store):
 
 
 def time_bus(sizes, folder):
+    costs = {}
     with ExitStack() as running:
         rabbitmq = running.enter_context(RabbitMQ(folder / "rabbitmq"))
         site = running.enter_context(Site(folder / "site", rabbitmq))
@@ -118,8 +120,17 @@ def time_bus(sizes, folder):
             _pass_through(site, blocks)
             each = {name: (now - before[name]) / blocks for name, now in cpu_seconds(parts).items()}
             shares = ", ".join(f"{name} {seconds * 1e3:.1f}" for name, seconds in each.items())
-            total = sum(each.values()) * 1e3
-            print(f"Bus, {blocks:,} blocks: {total:.1f} CPU-ms a block ({shares})", flush=True)
+            costs[blocks] = sum(each.values())
+            state(f"Bus, {blocks:,} blocks", costs[blocks] * 1e3, "CPU-ms a block")
+            print(f"  {shares}", flush=True)
+    return costs
+
+
+def state_growth(title, costs):
+    if len(costs) > 1:
+        few, many = min(costs), max(costs)
+        figure = f"{title}, cost of a block among {many:,} over that among {few:,}"
+        state(figure, costs[many] / costs[few], "×", at_most(MOST_GROWTH))
 
 
 def cpu_seconds(parts):
@@ -151,11 +162,10 @@ def main():
     parser.add_argument("--bus", nargs="*", type=int, default=[200, 2_000, 20_000])
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
-        for blocks in options.planner:
-            time_planner(blocks, Path(name))
+        state_growth("Planner", {n: time_planner(n, Path(name)) for n in options.planner})
         if options.bus:
-            time_bus(options.bus, Path(name))
+            state_growth("Bus", time_bus(options.bus, Path(name)))
 
 
 if __name__ == "__main__":
-    main()
+    record(main)

@@ -4,7 +4,6 @@ Each block is scored through `plaquemap.run`, by a model that saw no block of it
 """
 
 import argparse
-import sys
 import tempfile
 import time
 from dataclasses import replace
@@ -13,6 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.accuracy import DATA
+from benchmarks.figures import at_least, at_most, record, state
 from plaquemap.api.train import detect_in, train_on
 from plaquemap.formats.labelled import read_labelled, read_mask
 from plaquemap.formats.model_folder import load_model
@@ -70,23 +70,19 @@ def cross_validate(data, out, careless, seed, steps):
 
 
 def report(name, data, out, kinds, seed, steps):
-    """Whether the targets were met."""
-    (dice, f1), scores, met = TARGETS[name], {}, True
+    (dice, f1), scores = TARGETS[name], {}
     for kind in kinds:
         scores[kind], seconds = cross_validate(
             data / f"lightsheet_{name}", out / name / kind, kind == "careless", seed, steps
         )
-        print(f"{name}, {kind} boxes: {_spell(scores[kind])}")
-        print(f"  longest training {seconds:.0f} CPU-s (target {MOST_SECONDS})")
-        met &= seconds <= MOST_SECONDS
-    if "tight" in scores:
-        print(f"  targets for tight boxes: Dice {dice:.2f}, F1 {f1:.2f}")
-        met &= scores["tight"].dice >= dice and scores["tight"].f1 >= f1
+        title, tight = f"{name}, {kind} boxes", kind == "tight"
+        print(f"{title}: {_spell(scores[kind])}")
+        state(f"{title}, Dice", scores[kind].dice, "", at_least(dice) if tight else None)
+        state(f"{title}, F1", scores[kind].f1, "", at_least(f1) if tight else None)
+        state(f"{title}, longest training", seconds, "CPU-s", at_most(MOST_SECONDS))
     if len(scores) == 2:
         lost = scores["tight"].dice - scores["careless"].dice
-        print(f"  Dice lost to careless boxes: {lost:.3f} (target {MOST_DICE_LOST})")
-        met &= lost <= MOST_DICE_LOST
-    return met
+        state(f"{name}, Dice lost to careless boxes", lost, "", at_most(MOST_DICE_LOST))
 
 
 def _spell(scores):
@@ -109,9 +105,9 @@ def main():
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         settings = options.keep or Path(scratch), options.boxes, options.seed, options.steps
-        met = [report(name, options.data, *settings) for name in options.sets]
-    sys.exit(0 if all(met) else "A target was missed.")
+        for name in options.sets:
+            report(name, options.data, *settings)
 
 
 if __name__ == "__main__":
-    main()
+    record(main)

@@ -15,19 +15,21 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.bookkeeping import cpu_seconds, wait_for_result
+from benchmarks.figures import at_most, record, state
 from benchmarks.speed import apart, write_planes
 from stack.rabbitmq import RabbitMQ
 from stack.site import INBOX, RESULTS, Site
 
-AT_MODEL_SIZE, FROM_CAMERA = "4 µm", "3.5 × 1 × 1 µm"
+WARM_UP, AT_MODEL_SIZE, FROM_CAMERA = "warm-up", "4 µm", "3.5 × 1 × 1 µm"
 IMAGES = {
-    "warm-up": ((64, 900, 930), (4, 4, 4)),
+    WARM_UP: ((64, 900, 930), (4, 4, 4)),
     AT_MODEL_SIZE: ((600, 900, 930), (4, 4, 4)),
     FROM_CAMERA: ((256, 2800, 2800), (3.5, 1, 1)),
 }
 BRAIN_RAW_VOXELS = 8e12 / 2
 BRAIN_WORKING_VOXELS = BRAIN_RAW_VOXELS * 3.5 / 4**3
 HOURS = 24, 4, 1
+MOST_RATIO = 2
 
 
 def write_sample(folder, title):
@@ -44,9 +46,9 @@ def run_embedded(folder):
     command = [sys.executable, "-m", "plaquemap", "run", folder / "sample.yaml", "--out", out]
     subprocess.run([*command, "--workers", "1"], check=True, stdout=subprocess.DEVNULL)
     after = resource.getrusage(resource.RUSAGE_CHILDREN)
-    record = json.loads((out / "run.json").read_text())
+    account = json.loads((out / "run.json").read_text())
     shutil.rmtree(out)
-    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime, record
+    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime, account
 
 
 def evict(folder):
@@ -69,21 +71,24 @@ def run_chain(site, parts, folder, name):
 
 def compare(site, parts, work, title):
     write_sample(folder := work / "sample", title)
-    cached, record = run_embedded(folder)
+    cached, ours = run_embedded(folder)
     evict(folder)
     alone, _ = run_embedded(folder)
     used, theirs = run_chain(site, parts, folder, title)
     shutil.rmtree(folder)
-    if theirs["findings"] != record["findings"]:
-        raise RuntimeError(f"The chain found {theirs['findings']}, and `run` {record['findings']}.")
+    if theirs["findings"] != ours["findings"]:
+        raise RuntimeError(f"The chain found {theirs['findings']}, and `run` {ours['findings']}.")
     total, gigavoxels = sum(used.values()), math.prod(IMAGES[title][0]) / 1e9
     print(
-        f"{title}, {gigavoxels:.2f} Gvoxel, {theirs['runtimes']} against {record['runtimes']}: "
-        f"{total:.1f} CPU-s, {total / alone:.2f}× the embedded run's {alone:.1f} from the disk, "
-        f"{total / cached:.2f}× its {cached:.1f} from the page cache\n  "
-        + ", ".join(f"{part} {seconds:.1f}" for part, seconds in used.items()),
+        f"{title}, {gigavoxels:.2f} Gvoxel, {theirs['runtimes']} against {ours['runtimes']}: "
+        f"{total:.1f} CPU-s, the embedded run {alone:.1f} from the disk and {cached:.1f} from the "
+        "page cache\n  " + ", ".join(f"{part} {seconds:.1f}" for part, seconds in used.items()),
         flush=True,
     )
+    if title != WARM_UP:  # It pays for every service's imports.
+        for source, seconds in ("disk", alone), ("page cache", cached):
+            figure = f"{title}, the chain's CPU over the embedded run's from the {source}"
+            state(figure, total / seconds, "×", at_most(MOST_RATIO))
     return used
 
 
@@ -102,7 +107,6 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--no-triton", action="store_true", help="run the model in the service")
     options = parser.parse_args()
-    print("Target: at most 2× the embedded run. The warm-up pays for every service's imports.")
     with (
         tempfile.TemporaryDirectory() as name,
         RabbitMQ(Path(name, "rabbitmq")) as rabbitmq,
@@ -117,4 +121,4 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    record(main)

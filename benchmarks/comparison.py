@@ -7,7 +7,6 @@ Every method learns from the same blocks and is scored on the same others: one f
 import argparse
 import functools
 import json
-import sys
 import tempfile
 import time
 from dataclasses import asdict, dataclass, replace
@@ -21,6 +20,7 @@ from benchmarks import comparison_classical as classical
 from benchmarks import comparison_networks as networks
 from benchmarks.accuracy import DATA, MODEL_UM, planted
 from benchmarks.boxes import VOXEL_UM, folds
+from benchmarks.figures import at_least, record, state
 from plaquemap.api.train import detect_in, train_on
 from plaquemap.core.labelled import LabelledBlock, as_objects, boxes_of
 from plaquemap.formats.labelled import read_labelled, read_mask
@@ -121,7 +121,7 @@ def load_set(name, data):
     return blocks, truth
 
 
-def score(trial, method):
+def score(name, trial, method):
     """Kept in the trial's folder, so that a long comparison can be made in parts."""
     steps = None if method in _NOT_SET_BY_STEPS else trial.steps
     file = trial.folder / f"{method}-{steps}.json"
@@ -130,12 +130,14 @@ def score(trial, method):
         scores = pool([tally(ids, trial.truth[b.name], b.voxel_um) for ids, b in pairs])
         file.write_text(json.dumps(asdict(scores)))
     scores = json.loads(file.read_text())
-    figures = (
-        "Dice {dice:.3f}, sensitivity {sensitivity:.3f}, HD95 {hd95_um:5.1f} µm, F1 {f1:.3f} "
-        "(one to one {one_to_one_f1:.3f}), {found_count} found of {true_count}"
-    ).format(**scores)
-    mark = f"  undertrained: {steps} of {STEPS} steps" if steps and steps < STEPS else ""
-    print(f"  {method:13}{figures}{mark}", flush=True)
+    mark = f" (undertrained: {steps} of {STEPS} steps)" if steps and steps < STEPS else ""
+    state(f"{name}, {method}{mark}, Dice", scores["dice"])
+    state(f"{name}, {method}{mark}, F1", scores["f1"])
+    details = (
+        "  sensitivity {sensitivity:.3f}, HD95 {hd95_um:.1f} µm, one-to-one F1 "
+        "{one_to_one_f1:.3f}, {found_count} found of {true_count}"
+    )
+    print(details.format(**scores), flush=True)
     return scores
 
 
@@ -152,28 +154,27 @@ def speed_ratio(trial):
             started = time.process_time()
             plaquemap.run(file, Path(name, method), workers=1, progress=False, **settings)
             seconds[method] = time.process_time() - started
-    ratio = seconds["chen2023"] / seconds["default"]
     print(
         f"  run on {image.size / 1e6:.0f} Mvoxel: default {seconds['default']:.2f} CPU-s, chen2023 "
-        f"{seconds['chen2023']:.1f}: {ratio:.1f} times as fast (target {LEAST_SPEED_RATIO})"
+        f"{seconds['chen2023']:.1f}"
     )
-    return ratio
+    return seconds["chen2023"] / seconds["default"]
 
 
 def compare(name, options, models):
-    """Whether the default met its targets, as far as they were measured."""
     blocks, truth = load_set(name, options.data)
     fold = SETS[name] if options.fold is None else options.fold
     folder = models / f"{name}-fold{fold}-seed{options.seed}"
     folder.mkdir(parents=True, exist_ok=True)
     trial = Trial(*folds(blocks)[fold], truth, folder, options.steps, options.seed)
     print(f"{name}: trained on {len(trial.training)} blocks, scored on {len(trial.test)}")
-    scores = {method: score(trial, method) for method in options.methods}
-    if not {"default", "chen2023"} <= set(scores):
-        return True
-    accurate = all(scores["default"][key] >= scores["chen2023"][key] for key in ("dice", "f1"))
-    print(f"  the default is {'at least as' if accurate else 'LESS'} accurate", flush=True)
-    return speed_ratio(trial) >= LEAST_SPEED_RATIO and accurate
+    scores = {method: score(name, trial, method) for method in options.methods}
+    if {"default", "chen2023"} <= set(scores):
+        title = f"{name}, the default against chen2023"
+        for key, label in ("dice", "Dice"), ("f1", "F1"):
+            target = at_least(scores["chen2023"][key])
+            state(f"{title}, {label}", scores["default"][key], "", target)
+        state(f"{title}, speed", speed_ratio(trial), "×", at_least(LEAST_SPEED_RATIO))
 
 
 def _normalised(block):
@@ -192,9 +193,9 @@ def main():
     parser.add_argument("--keep", type=Path, help="a folder for models and scores, to go on from")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        met = [compare(name, options, options.keep or Path(scratch)) for name in options.sets]
-    sys.exit(0 if all(met) else "A target was missed.")
+        for name in options.sets:
+            compare(name, options, options.keep or Path(scratch))
 
 
 if __name__ == "__main__":
-    main()
+    record(main)

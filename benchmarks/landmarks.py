@@ -13,6 +13,7 @@ from PIL import Image
 from scipy.interpolate import RBFInterpolator
 
 from benchmarks.accuracy import DATA
+from benchmarks.figures import at_most, record, state
 from plaquemap.registration.slices import Picture, register_slices
 from plaquemap.segmentation.section_tissue import find_section
 
@@ -73,9 +74,11 @@ def main():
     table = pd.DataFrame(rows).T
     table.loc["median"] = table.median()
     print("Median error in pixels", table.round(1), sep="\n")
-    if table.loc["median", "plaquemap"] > np.median(RECORDED_SYN_PX) / 2:
-        raise SystemExit("The median is over half of that recorded for ANTs SyN.")
+    medians, half_of_syn = table.loc["median"], at_most(np.median(RECORDED_SYN_PX) / 2)
+    state("Median error", medians["plaquemap"], "px", half_of_syn)
+    if options.peers:
+        state("Median error of ANTs SyN in this run", medians["ANTs SyN"], "px")
 
 
 if __name__ == "__main__":
-    main()
+    record(main)

@@ -4,12 +4,12 @@ python -m benchmarks.null_studies [SCENARIO ...] [--studies 500]
 """
 
 import argparse
-import sys
 from collections import Counter
 
 import numpy as np
 from scipy import stats
 
+from benchmarks.figures import at_most, record, state
 from benchmarks.studies import cohort_of, layered_brain
 from plaquemap.core.geometry import Grid
 from plaquemap.simulate.cohorts import simulate_animal
@@ -115,22 +115,21 @@ def main():
     parser.add_argument("--studies", type=int, default=500)
     parser.add_argument("--first-seed", type=int, default=0)
     arguments = parser.parse_args()
-    studies, met = arguments.studies, True
+    studies = arguments.studies
     # A method whose rate is 5% goes over this once in 500 times; there are 38 such checks.
-    most = stats.binom.isf(0.002, studies, ALPHA)
+    target = at_most(stats.binom.isf(0.002, studies, ALPHA) / studies)
     for name in arguments.scenarios:
         false = Counter()
         for seed in range(arguments.first_seed, arguments.first_seed + studies):
             rng = np.random.default_rng([seed, *name.encode()])
             false.update(methods_that_find(SCENARIOS[name](rng), seed))
-        rates = ", ".join(
-            f"{method} {false[method] / studies:.1%}" for method in (*METHODS, WARNED)
-        )
-        print(f"{name}: {rates}", flush=True)
         held = METHODS if SCENARIOS[name] in EXCHANGEABLE else METHODS.keys() - {"vandenberghe2018"}
-        met &= SCENARIOS[name] is unequal_skewed or all(false[method] <= most for method in held)
-    sys.exit(0 if met else f"A rate is above {most / studies:.1%}.")
+        for method in METHODS:
+            judged = method in held and SCENARIOS[name] is not unequal_skewed
+            figure = f"{name}, {method}, studies with a false cluster"
+            state(figure, false[method] / studies, "%", target if judged else None)
+        state(f"{name}, studies {WARNED}", false[WARNED] / studies, "%")
 
 
 if __name__ == "__main__":
-    main()
+    record(main)

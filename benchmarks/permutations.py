@@ -3,9 +3,7 @@
 python -m benchmarks.permutations [peer|command|memory ...]
 """
 
-import os
-import subprocess
-import sys
+import argparse
 import tempfile
 import time
 import warnings
@@ -13,7 +11,8 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.speed import apart
+from benchmarks.figures import at_least, record, state, under
+from benchmarks.speed import apart, time_command
 from benchmarks.studies import brain_study, cohort_of
 from plaquemap.core.geometry import Volume
 from plaquemap.formats.nifti_writer import write_nifti
@@ -74,8 +73,8 @@ def peer():
     for name, own in ("TFCE", values), ("TFCE, unequal variances", unequal):
         times[name] = seconds_per_permutation(ours(METHODS["tfce"], own), 2, 64), theirs
     for name, (own, other) in times.items():
-        print(f"{name}: {own * 1e3:.2f} ms, nilearn {other * 1e3:.0f} ms: {other / own:.0f}×")
-    return all(other / own >= 50 for own, other in times.values())
+        print(f"{name}: {own * 1e3:.2f} ms, nilearn {other * 1e3:.0f} ms")
+        state(f"{name}, speed over nilearn's", other / own, "×", at_least(50))
 
 
 def write_study(folder, sizes):
@@ -88,34 +87,28 @@ def write_study(folder, sizes):
     (folder / "study.csv").write_text("\n".join(lines))
 
 
-def run_command(sizes, permutations):
+def run_command(sizes, permutations, time_target=None, memory_target=None):
     with tempfile.TemporaryDirectory() as name:
         apart(write_study, Path(name), sizes)
         flags = ["--out", f"{name}/out", "--permutations", str(permutations)]
-        started = time.perf_counter()
-        process = subprocess.Popen(
-            [sys.executable, "-m", "plaquemap", "compare", f"{name}/study.csv", *flags]
-        )
-        _, status, usage = os.wait4(process.pid, 0)
-    seconds = time.perf_counter() - started
-    peak_gb = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
-    print(
-        f"{sum(sizes)} animals, {permutations} permutations: {seconds:.1f} s, "
-        f"{usage.ru_utime + usage.ru_stime:.1f} CPU-s, {peak_gb:.2f} GB",
-        flush=True,
-    )
-    return (np.inf, np.inf) if status else (seconds, peak_gb)
+        cost = time_command("compare", f"{name}/study.csv", *flags)
+    title = f"{sum(sizes)} animals, {permutations:,} permutations"
+    state(f"{title}, elapsed", cost.seconds, "s", time_target)
+    state(f"{title}, CPU", cost.cpu_seconds, "CPU-s")
+    state(f"{title}, memory", cost.peak_gb, "GB", memory_target)
 
 
 def main():
-    checks = {
-        "command": lambda: run_command((8, 7), 5000)[0] < 30,
-        "memory": lambda: run_command((50, 50), 500)[1] < 4,
+    parts = {
+        "command": lambda: run_command((8, 7), 5000, time_target=under(30)),
+        "memory": lambda: run_command((50, 50), 500, memory_target=under(4)),
         "peer": peer,
     }
-    missed = [name for name in sys.argv[1:] or checks if not checks[name]()]
-    sys.exit(f"Missed: {', '.join(missed)}" if missed else 0)
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", default=list(parts), metavar="PART")
+    for part in parser.parse_args().parts:
+        parts[part]()
 
 
 if __name__ == "__main__":
-    main()
+    record(main)

@@ -8,7 +8,6 @@ import json
 import math
 import os
 import shutil
-import sys
 import tempfile
 from pathlib import Path
 
@@ -16,6 +15,7 @@ import numpy as np
 import pandas as pd
 import tifffile
 
+from benchmarks.figures import at_least, record, state, under, within
 from benchmarks.speed import apart, time_command
 from plaquemap.core.atlas import LEFT, RIGHT
 from plaquemap.formats.atlases import write_atlas
@@ -69,29 +69,34 @@ def drop_from_cache(folder):
             os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
-def is_fast_enough(work, cost):
+def state_cost(work, cost, judged):
     arrays = (json.loads(path.read_text()) for path in work.glob("raw.vsr/*/*/0/zarr.json"))
     raw_gb = sum(2 * math.prod(array["shape"]) for array in arrays) / 1e9
     stored_gb = sum(path.stat().st_size for path in (work / "raw.vsr").rglob("*")) / 1e9
     rate = 1000 * raw_gb / cost.cpu_seconds
-    print(
-        f"{raw_gb:.1f} GB raw ({stored_gb:.1f} on disk): {cost.cpu_seconds:.1f} CPU-s, {rate:.0f} "
-        f"MB per CPU-s, {cost.seconds:.1f} s from a cold cache, {cost.peak_gb:.2f} GB of memory"
-    )
-    print(json.loads((work / "raw.vsr-out/run.json").read_text())["stage_seconds"])
-    return raw_gb >= LEAST_GB and rate >= LEAST_MB_PER_CPU_S and cost.peak_gb < MOST_MEMORY_GB
+    for figure, value, unit, target in (
+        ("Raw stacks", raw_gb, "GB", at_least(LEAST_GB)),
+        ("Speed", rate, "MB per CPU-s", at_least(LEAST_MB_PER_CPU_S)),
+        ("Memory", cost.peak_gb, "GB", under(MOST_MEMORY_GB)),
+    ):
+        state(figure, value, unit, target if judged else None)
+    state("Elapsed from a cold cache", cost.seconds, "s")
+    stages = json.loads((work / "raw.vsr-out/run.json").read_text())["stage_seconds"]
+    print(f"{stored_gb:.1f} GB on disk, {cost.cpu_seconds:.1f} CPU-s; by stage: {stages}")
 
 
-def is_accurate(work, raw, uncut):
+def state_errors(work, raw, uncut):
     planted = pd.Series(json.loads((work / "planted.json").read_text()))
     whole = pd.DataFrame({"planted": planted, "uncut": uncut.loc["whole"], "raw": raw.loc["whole"]})
     whole = whole.loc[planted.index].astype(float)
     errors = whole[["planted", "uncut"]].rdiv(whole["raw"], axis=0) - 1
-    print(whole.join(100 * errors.add_prefix("% from ")).round(4).to_string())
+    print(whole.round(4).to_string())
     columns = ["count", "load_percent"]
     both = pd.concat({"uncut": uncut[columns], "raw": raw[columns]}, axis=1)
     print(both.loc[["root", *PLAQUES_PER_MM3]].round(2))
-    return (errors.abs() <= MOST_ERROR).all(axis=None)
+    for truth, column in errors.items():
+        for quantity, error in column.items():
+            state(f"Difference in {quantity} from the {truth}", error, "%", within(MOST_ERROR))
 
 
 def main():
@@ -100,10 +105,6 @@ def main():
     parser.add_argument("--pixel", type=float, default=1.0, help="in µm; above 1, only accuracy")
     parser.add_argument("--keep", type=Path, help="a folder for the stacks, to use them again")
     options = parser.parse_args()
-    print(
-        f"Targets: count and load within {MOST_ERROR:.0%}; {LEAST_MB_PER_CPU_S} MB per CPU-s on "
-        f"{LEAST_GB} GB or more; under {MOST_MEMORY_GB} GB"
-    )
     with tempfile.TemporaryDirectory() as name:
         work = options.keep or Path(name)
         if not (work / "planted.json").exists():
@@ -111,9 +112,9 @@ def main():
         uncut = run(work, "uncut.tif", "--voxel-size", "4", "4", "4")[1]
         drop_from_cache(work / "raw.vsr")
         cost, raw = run(work, "raw.vsr", "--thickness", str(THICKNESS_UM))
-        met = is_accurate(work, raw, uncut), is_fast_enough(work, cost) or options.pixel > 1
-    sys.exit(0 if all(met) else "A target was missed.")
+        state_errors(work, raw, uncut)
+        state_cost(work, cost, judged=options.pixel <= 1)
 
 
 if __name__ == "__main__":
-    main()
+    record(main)

@@ -3,6 +3,7 @@
 The planes are links to one file of simulated camera noise, so the disk's own speed is left out.
 """
 
+import argparse
 import os
 import tempfile
 import time
@@ -11,6 +12,7 @@ from pathlib import Path
 import numpy as np
 import tifffile
 
+from benchmarks.figures import record, state
 from plaquemap.core.geometry import Box
 from plaquemap.formats.images import open_image
 from plaquemap.formats.images.thumbnail import read_thumbnail
@@ -32,30 +34,30 @@ def cpu_seconds(action):
     return time.process_time() - start
 
 
-def measure(folder):
+def measure(name, folder):
     source = open_image(folder)
     planes = list(BAND.split((1, *BAND.shape[1:])))
     reading = cpu_seconds(lambda: [source.read(plane).shape for plane in planes])
-    return (
-        reading / np.prod(BAND.shape) * 1e9,
-        cpu_seconds(lambda: open_image(folder)),
-        cpu_seconds(lambda: (source.verify(), source.fingerprint())),
-        cpu_seconds(lambda: read_thumbnail(source)),
-    )
+    state(f"{name}, read", reading / np.prod(BAND.shape) * 1e9, "ns a voxel")
+    for step, action in (
+        ("open", lambda: open_image(folder)),
+        ("check headers", lambda: (source.verify(), source.fingerprint())),
+        ("preview", lambda: read_thumbnail(source)),
+    ):
+        state(f"{name}, {step}", cpu_seconds(action), "CPU-s")
 
 
 def main():
+    argparse.ArgumentParser(description=__doc__).parse_args()
     plane = np.random.default_rng(0).integers(500, 564, (5000, 7000), dtype=np.uint16)
-    print("| Planes | Read (ns/voxel) | Open (s) | Check headers (s) | Preview (s) |")
-    print("|---|---|---|---|---|")
     for name, options in STORAGE.items():
         with tempfile.TemporaryDirectory() as temporary:
             folder = Path(temporary)
             tifffile.imwrite(folder / "0.tif", plane, maxworkers=1, **options)
             for z in range(1, PLANES):
                 os.link(folder / "0.tif", folder / f"{z}.tif")
-            print(f"| {name} |", *(f"{figure:.2f} |" for figure in measure(folder)))
+            measure(name, folder)
 
 
 if __name__ == "__main__":
-    main()
+    record(main)

@@ -5,7 +5,6 @@ crowd of outlines, which packs worse than tissue does.
 """
 
 import argparse
-import sys
 import tempfile
 import time
 import tracemalloc
@@ -18,6 +17,7 @@ from scipy import ndimage
 
 import plaquemap
 from benchmarks.accuracy import DATA
+from benchmarks.figures import at_most, record, state
 from plaquemap.core.alignment import CarriedAtlas
 from plaquemap.core.findings import Findings
 from plaquemap.core.geometry import Volume
@@ -80,16 +80,15 @@ def measure(atlas, content, markers, rng):
     job = job_of(atlas.grid.resampled((4.0, 4.0, 4.0)), quantities.markers)
     started = time.process_time()
     page = render_volume_report(job, ModelCard(), quantities, content).encode()
-    line = (
-        f"{markers} markers, {quantities.regions['region_id'].nunique()} regions: "
-        f"{len(page) / 1e6:.1f} MB in {time.process_time() - started:.1f} CPU-s"
-    )
+    seconds = time.process_time() - started
+    title = f"{markers} markers, {quantities.regions['region_id'].nunique()} regions"
+    state(f"{title}, size", len(page) / 1e6, "MB", at_most(MOST_MB))
+    state(f"{title}, time", seconds, "CPU-s")
     if markers == 1:
         tracemalloc.start()
         render_volume_report(job, ModelCard(), quantities, content)
-        line += f", {tracemalloc.get_traced_memory()[1] / 1e6:.0f} MB of further memory"
+        state(f"{title}, further memory", tracemalloc.get_traced_memory()[1] / 1e6, "MB")
         tracemalloc.stop()
-    print(line, flush=True)
     return page
 
 
@@ -107,9 +106,8 @@ def main():
         content = content_of(atlas, rng)
         for markers in options.markers:
             path = (options.keep or folder) / f"report-{markers}.html"
-            if path.write_bytes(measure(atlas, content, markers, rng)) > MOST_MB * 1e6:
-                sys.exit(f"That is over {MOST_MB} MB.")
+            path.write_bytes(measure(atlas, content, markers, rng))
 
 
 if __name__ == "__main__":
-    main()
+    record(main)

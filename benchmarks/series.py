@@ -4,7 +4,6 @@ python -m benchmarks.series --data ../shared/data
 """
 
 import argparse
-import sys
 import tempfile
 from pathlib import Path
 
@@ -13,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 import plaquemap
+from benchmarks.figures import at_least, at_most, record, state, under
 
 MAJOR = ["Isocortex", "OLF", "HPF", "STR", "TH", "HY", "MB", "HB", "CB"]
 LEAST_DICE, ROUGHEST_UM, GREATEST_CHANGE = 0.9, 200.0, 0.1
@@ -45,7 +45,7 @@ class Bench:
     def __init__(self, data, folder):
         files = data / "atlas_allen_mouse"
         labels = files / "annotation_200.nii.gz"
-        self.data, self.folder, self.atlas, self.misses = data, folder, folder / "allen", []
+        self.data, self.folder, self.atlas = data, folder, folder / "allen"
         plaquemap.import_atlas(
             files / "template_200.nii.gz", labels, files / "structure_tree.csv", self.atlas
         )
@@ -60,12 +60,9 @@ class Bench:
             unplaced = sum(
                 "lands outside" in str(c) or "No tissue" in str(c) for c in sections["concern"]
             )
-            print(
-                f"{name}: Dice {dice:.3f}, roughness {roughness_um:.0f} µm, {unplaced} of "
-                f"{len(sections)} sections left out",
-                flush=True,
-            )
-            self.misses += [name] * bool(dice < LEAST_DICE or roughness_um > ROUGHEST_UM)
+            state(f"{name}, Dice with the atlas", dice, "", at_least(LEAST_DICE))
+            state(f"{name}, roughness", roughness_um, "µm", at_most(ROUGHEST_UM))
+            state(f"{name}, sections left out", unplaced, f"of {len(sections)}")
         return out
 
     def nissl(self):
@@ -83,7 +80,7 @@ class Bench:
         }
         places = [self._ihc_halves(way, slides, settings) for way, settings in ways.items()]
         apart = np.linalg.norm((places[0] - places[1]).dropna(), axis=1)
-        print(f"The fit puts profiles {np.median(apart):.0f} µm (median) from DeepSlice's place")
+        state("IHC, median distance of the fit's profiles from DeepSlice's", np.median(apart), "µm")
 
     def _ihc_halves(self, way, slides, settings):
         table, name = self.folder / "slides.csv", f"IHC, {way}"
@@ -94,7 +91,8 @@ class Bench:
             rows.to_csv(table, index=False)
             change = loads(self.run(name, table, half, None, **settings)) / whole - 1
             print(f"  {half}:", ", ".join(f"{r} {c:+.1%}" for r, c in change.items()), flush=True)
-            self.misses += [f"{name}, {half}"] * (not (change.abs() < GREATEST_CHANGE).all())
+            figure = f"{name}, {half} sections alone, greatest change in a region's load"
+            state(figure, change.abs().max(skipna=False), "%", under(GREATEST_CHANGE))
         return objects[ATLAS_COLUMNS]
 
 
@@ -108,9 +106,7 @@ def main():
         bench = Bench(options.data, options.keep or Path(temporary))
         for part in options.parts:
             getattr(bench, part)()
-    if bench.misses:
-        sys.exit(f"Missed: {'; '.join(bench.misses)}")
 
 
 if __name__ == "__main__":
-    main()
+    record(main)

@@ -17,6 +17,7 @@ import tifffile
 
 import plaquemap
 from benchmarks.accuracy import DATA, MODEL_UM
+from benchmarks.figures import at_least, record, state
 from plaquemap.core.atlas import LEFT
 from plaquemap.core.geometry import Grid
 from plaquemap.core.orientation import ALL_ORIENTATIONS
@@ -75,13 +76,14 @@ def main():
                 [sides_found(channels, code, folder) for code in ALL_ORIENTATIONS]
             )
         own_side = (left > 10 * right) & (share > 0.9)
+        count = len(own_side)
+        state(f"{name}, on its own side", own_side.sum(), "orientations", at_least(count))
         print(
-            f"{name}: on its own side in {own_side.sum()} of {len(own_side)} orientations. "
-            f"{len(channels[0].regions)} planted; {left.min():.0f} to {left.max():.0f} found "
+            f"  {len(channels[0].regions)} planted; {left.min():.0f} to {left.max():.0f} found "
             f"on the left, at most {right.max():.0f} on the right",
             flush=True,
         )
 
 
 if __name__ == "__main__":
-    main()
+    record(main)

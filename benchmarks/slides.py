@@ -6,7 +6,6 @@ It repeats real amyloid tiles, so its load must be that of a small slide of the 
 
 import argparse
 import itertools
-import sys
 import tempfile
 from pathlib import Path
 
@@ -16,6 +15,7 @@ import numpy as np
 import pandas as pd
 import tifffile
 
+from benchmarks.figures import at_most, record, state, within
 from benchmarks.speed import apart, time_command
 
 SHAPE, SMALL_SHAPE, TILE = (50_000, 80_000), (4096, 4096), 512
@@ -73,20 +73,17 @@ def main():
         cost, large, out = measure(Path(work), shape, given.data, given.workers)
         stages = pd.read_json(out / "run.json", typ="series")["stage_seconds"]
         disk_gb = sum(file.stat().st_size for file in out.rglob("*")) / 1e9
+    title = f"{shape[1]:,} × {shape[0]:,} pixels, {given.workers} workers"
+    state(f"{title}, elapsed", cost.seconds, "s", at_most(MOST_SECONDS * CORES / given.workers))
+    state(f"{title}, CPU", cost.cpu_seconds, "CPU-s")
+    state(f"{title}, memory per process", cost.peak_gb, "GB", at_most(MOST_GB))
+    change = large["load_percent"] / small["load_percent"] - 1
+    state(f"{title}, load's difference from a small slide's", change, "%", within(LOAD_TOLERANCE))
     print(
-        f"{shape[1]:,} × {shape[0]:,} pixels, {given.workers} workers: {cost.seconds:.0f} s, "
-        f"{cost.cpu_seconds:.0f} CPU-s, {cost.peak_gb:.2f} GB per process, {disk_gb:.2f} GB of "
-        f"output\n{large['count']:,} profiles, load {large['load_percent']:.3f}% (the small slide: "
-        f"{small['load_percent']:.3f}%)\nSeconds by stage: {stages}"
+        f"{disk_gb:.2f} GB of output, {large['count']:,} profiles, "
+        f"load {large['load_percent']:.3f}%\nSeconds by stage: {stages}"
     )
-    misses = {
-        "time": cost.seconds * given.workers > MOST_SECONDS * CORES,
-        "memory": cost.peak_gb > MOST_GB,
-        "load": abs(large["load_percent"] / small["load_percent"] - 1) > LOAD_TOLERANCE,
-    }
-    if any(misses.values()):
-        sys.exit(f"Missed: {', '.join(name for name, missed in misses.items() if missed)}")
 
 
 if __name__ == "__main__":
-    main()
+    record(main)

@@ -20,6 +20,7 @@ import numpy as np
 import tifffile
 
 from benchmarks.accuracy import DATA, MODEL_UM, planted
+from benchmarks.figures import at_least, record, skip, state, under
 
 SHAPES = {
     "0.5 Gvoxel": (600, 900, 930),
@@ -28,6 +29,7 @@ SHAPES = {
     "5 Gvoxel, wide": (143, 5000, 7000),
 }
 PEER_SHAPE = (180, 1020, 1334)
+LEAST_OVER_PEER, LEAST_SCALING, MOST_GB = 10, 1.8, 1.5
 
 
 @dataclass(frozen=True)
@@ -77,22 +79,23 @@ def time_command(*words):
 def time_run(image, *flags):
     out = image.with_name("out")
     cost = time_command("run", image, "--out", out, *flags, "--voxel-size", "4", "4", "4")
-    record = json.loads((out / "run.json").read_text())
+    account = json.loads((out / "run.json").read_text())
     shutil.rmtree(out)
     os.sync()
-    return cost, record
+    return cost, account
 
 
-def report(title, image, shape, peer_rate, *flags):
-    cost, record = time_run(image, *flags)
+def report(title, image, shape, peer_rate, *flags, judged=True):
+    """Memory always has its target. Speed has one if `judged`: one worker, default precision."""
+    cost, account = time_run(image, *flags)
     rate = math.prod(shape) / 1e6 / cost.cpu_seconds
-    ratio = f" = {rate / peer_rate:.1f}× cellfinder" if peer_rate else ""
-    runtime = record["runtimes"]["plaque"][0]
-    print(
-        f"{title}, {' '.join(flags)} ({runtime}): {rate:.1f} Mvoxel per CPU-s{ratio}, "
-        f"{cost.seconds:.1f} s, {cost.peak_gb:.2f} GB per process",
-        flush=True,
-    )
+    title = f"{title}, {' '.join(flags)} ({account['runtimes']['plaque'][0]})"
+    state(f"{title}, speed", rate, "Mvoxel per CPU-s")
+    if peer_rate:
+        target = at_least(LEAST_OVER_PEER) if judged else None
+        state(f"{title}, speed over cellfinder's", rate / peer_rate, "×", target)
+    state(f"{title}, elapsed", cost.seconds, "s")
+    state(f"{title}, memory per process", cost.peak_gb, "GB", under(MOST_GB))
     return cost
 
 
@@ -102,8 +105,8 @@ def compare_with_cellfinder(work, peers, data):
     script = Path(__file__).with_name("cellfinder_peer.py")
     printed = subprocess.run([peers, script, image], capture_output=True, text=True, check=True)
     rate = math.prod(PEER_SHAPE) / 1e6 / float(printed.stdout.split()[-1])
-    print(f"cellfinder's detection step, on tiled real cells: {rate:.2f} Mvoxel per CPU-s")
-    report("The same file", image, PEER_SHAPE, rate, "--workers", "1", "--tissue", "all")
+    state("cellfinder's detection step, on tiled real cells", rate, "Mvoxel per CPU-s")
+    report("cellfinder's file", image, PEER_SHAPE, rate, "--workers", "1", "--tissue", "all")
     return rate
 
 
@@ -113,25 +116,26 @@ def main():
     parser.add_argument("--data", type=Path, default=DATA)
     parser.add_argument("--shapes", nargs="*", choices=SHAPES, default=list(SHAPES))
     options = parser.parse_args()
-    print("Targets: 10× cellfinder; two workers 1.8× one; 1.5 GB per process at any size")
     with tempfile.TemporaryDirectory() as name:
         work, planes, peer_rate = Path(name), Path(name) / "planes", None
         apart(write_planes, planes, (64, 256, 256))
         time_run(planes)  # Compiles the kernels, as happens once after installing.
-        print(f"4 Mvoxel: {time_run(planes)[0].seconds:.1f} s")
+        state("4 Mvoxel, elapsed", time_run(planes)[0].seconds, "s")
         if options.peers and options.data.is_dir():
             peer_rate = compare_with_cellfinder(work, options.peers, options.data)
+        else:
+            skip("Speed over cellfinder's", "it needs --peers and the real images")
         for title in options.shapes:
             shutil.rmtree(planes)
             apart(write_planes, planes, SHAPES[title])
             case = (title, planes, SHAPES[title], peer_rate)
             one = report(*case, "--workers", "1")
             if "wide" not in title:
-                two = report(*case, "--workers", "2")
-                print(f"{title}: two workers are {one.seconds / two.seconds:.2f}× one")
+                scaling = one.seconds / report(*case, "--workers", "2", judged=False).seconds
+                state(f"{title}, two workers over one", scaling, "×", at_least(LEAST_SCALING))
             if title == "0.5 Gvoxel":
-                report(*case, "--workers", "1", "--precision", "fp32")
+                report(*case, "--workers", "1", "--precision", "fp32", judged=False)
 
 
 if __name__ == "__main__":
-    main()
+    record(main)

@@ -2,7 +2,6 @@
 
 import argparse
 import itertools
-import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -12,6 +11,7 @@ import pandas as pd
 import torch
 from skimage.color import rgb2hed
 
+from benchmarks.figures import at_least, at_most, record, state
 from benchmarks.stains_data import PIXEL_UM, Tile, plaque_free_mosaics, split_tiles
 from plaquemap.api.train_sections import train_on_sections
 from plaquemap.core.labelled_section import LabelledSection, inside_boxes, rescale_colours
@@ -159,17 +159,20 @@ def main() -> None:
     print(f"Fine-tuned from the boxes:\n{table.round(3).to_string()}")
     tau = simulated_tau(training, held_out, arguments.work, arguments.methods, arguments.seed)
     print(tau.round(3).to_string())
-    judged = real.loc[list(TARGET_SIZES_UM)]
-    targets = {
-        "boxes hit": (judged.hit >= LEAST_HIT * judged.boxes).all(),
-        "plaque-free areas": (judged.free_marked_percent <= 100 * MOST_MARKED).all(),
-        "ROC AUC": tau.loc["shipped", "roc_auc"] >= LEAST_AUC,
-        "recall": tau.loc["shipped", "recall_at_0.9"] >= LEAST_RECALL,
-        "speed": speedup(held_out[0].image) >= LEAST_SPEEDUP,
-    }
-    if missed := [name for name, met in targets.items() if not met]:
-        sys.exit(f"Missed: {', '.join(missed)}")
+    for (size, stained), row in real.loc[list(TARGET_SIZES_UM)].iterrows():
+        title, marked = f"Real amyloid at {size:g} µm, {stained}", row.free_marked_percent / 100
+        state(f"{title}, boxes hit", row.hit / row.boxes, "%", at_least(LEAST_HIT))
+        state(f"{title}, plaque-free area marked", marked, "%", at_most(MOST_MARKED))
+    for name, row in tau.iterrows():
+        for figure, key, least in (
+            ("ROC AUC", "roc_auc", LEAST_AUC),
+            ("recall at precision 0.9", "recall_at_0.9", LEAST_RECALL),
+        ):
+            target = at_least(least) if name == "shipped" else None
+            state(f"Simulated tau, {name}, {figure}", row[key], "", target)
+    ratio = speedup(held_out[0].image)
+    state("Speed over IHCNet in eager torch", ratio, "×", at_least(LEAST_SPEEDUP))
 
 
 if __name__ == "__main__":
-    main()
+    record(main)

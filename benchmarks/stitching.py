@@ -21,6 +21,7 @@ from PIL import Image
 
 import plaquemap
 from benchmarks.accuracy import DATA
+from benchmarks.figures import at_least, at_most, record, require, skip, state, under
 from plaquemap.simulate.tiles import cut_tiles, write_tiles
 
 MOST_ERROR, MOST_FROM_MIST, LEAST_RATIO = 0.5, 1.0, 5.0
@@ -53,7 +54,6 @@ def real_images(data):
 
 def cut_images(work, data, seed):
     """The tiles are only numbered, so their grid has to be found too."""
-    passed = True
     for name, images, grid in real_images(data):
         found, weak = [], 0
         for trial in range(3):
@@ -64,14 +64,12 @@ def cut_images(work, data, seed):
             found += list(errors(positions(work / "out"), tiles.truth))
             weak += len(result.weak_seams)
             shutil.rmtree(work / "tiles")
-        print(f"{name}: {np.mean(found):.2f} voxels (worst {max(found):.2f}), {weak} weak seams")
-        passed &= np.mean(found) <= MOST_ERROR
-    return passed
+        state(f"{name}, mean error", np.mean(found), "voxels", at_most(MOST_ERROR))
+        print(f"  worst {max(found):.2f}, {weak} weak seams")
 
 
 def shading_left(work, data, seed):
     """The fused image over the uncut one, summed along z, in the brighter half of its voxels."""
-    passed = True
     for name in "stp_cells/background", "mouse_brain_stp/brain":
         image = tifffile.imread(data / f"{name}.tif")
         tiles = cut_tiles(image, (3, 3), seed=seed, whole_voxels=True)
@@ -84,10 +82,9 @@ def shading_left(work, data, seed):
             bright = (fused > 0) & (uncut > np.median(uncut))
             sums = [(voxels * bright).sum(axis=0)[bright.sum(0) > 5] for voxels in (fused, uncut)]
             left.append(np.sqrt(np.mean((sums[0] / sums[1] - 1) ** 2)))
-        print(f"{name}: brightness errs by {left[0]:.1%}, and by {left[1]:.1%} once corrected")
+        state(f"{name}, brightness error", left[0], "%")
+        state(f"{name}, brightness error once corrected", left[1], "%", under(left[0] / 3))
         shutil.rmtree(work / "tiles")
-        passed &= left[1] < left[0] / 3
-    return passed
 
 
 def real_mosaics(work, data):
@@ -95,13 +92,11 @@ def real_mosaics(work, data):
     rows = sorted(re.findall(r"file: (\S+);.*position: \((\d+), (\d+)\)", stated))
     plaquemap.stitch(data / "tiles_mist", work / "out", overlap=0.06)
     apart = errors(positions(work / "out"), [(0, int(y), int(x)) for _, x, y in rows], np.median)
-    print(
-        f"MIST: median {np.median(apart):.2f} px, {(apart > 1).sum()} of 25 tiles over 1 px "
-        f"(most {apart.max():.1f})"
-    )
+    state("Median distance from MIST's positions", np.median(apart), "px", at_most(MOST_FROM_MIST))
+    print(f"  {(apart > 1).sum()} of 25 tiles over 1 px (most {apart.max():.1f})")
     czi = plaquemap.stitch(data / "formats/czi/mosaic_test.czi", work / "out").solutions[0]
     print(f"CZI: {np.diff(czi.positions, axis=0)[0].round(1)}, confidence {czi.confidence[0]:.2f}")
-    return np.median(apart) <= MOST_FROM_MIST and not czi.weak.any()
+    require("The CZI mosaic stitches from its metadata with no weak seam", not czi.weak.any())
 
 
 def slide_tiles(data, seed):
@@ -140,11 +135,12 @@ def race(work, python, peer, tiles):
     theirs = json.loads(cpu_seconds(python, script, peer, folder, out)[1].splitlines()[-1])
     their_error = errors(np.array(theirs["positions"]), tiles.truth).mean()
     print(
-        f"{len(tiles.images)} tiles of {tiles.images[0].shape}: plaquemap {seconds:.1f} CPU-s, "
-        f"error {error:.2f}; {peer} {theirs['work']:.1f} CPU-s ({theirs['placing']:.1f} to place), "
-        f"error {their_error:.2f}: {theirs['work'] / seconds:.1f}× as fast"
+        f"{len(tiles.images)} tiles of {tiles.images[0].shape}: plaquemap {seconds:.1f} CPU-s; "
+        f"{peer} {theirs['work']:.1f} CPU-s ({theirs['placing']:.1f} to place), "
+        f"error {their_error:.2f}"
     )
-    return theirs["work"] / seconds >= LEAST_RATIO and error <= their_error + EQUAL_PX
+    state(f"Against {peer}, speed", theirs["work"] / seconds, "×", at_least(LEAST_RATIO))
+    state(f"Against {peer}, mean error", error, "voxels", at_most(their_error + EQUAL_PX))
 
 
 def main():
@@ -156,18 +152,17 @@ def main():
     options = parser.parse_args()
     data, seed, peers = options.data, options.seed, options.peers
     parts = {
-        "accuracy": lambda work: cut_images(work, data, seed) & real_mosaics(work, data),
+        "accuracy": lambda work: (cut_images(work, data, seed), real_mosaics(work, data)),
         "shading": lambda work: shading_left(work, data, seed),
         "2d": lambda work: race(work, peers, "ashlar", slide_tiles(data, seed)),
         "3d": lambda work: race(work, peers, "multiview-stitcher", brain_tiles(data, seed)),
     }
-    missed = []
+    if not peers:
+        skip("Against ASHLAR and multiview-stitcher", "no --peers")
     for part in options.parts if peers else sorted({"accuracy", "shading"} & set(options.parts)):
         with tempfile.TemporaryDirectory() as work:
-            if not parts[part](Path(work)):
-                missed.append(part)
-    sys.exit(f"Missed: {', '.join(missed)}" if missed else 0)
+            parts[part](Path(work))
 
 
 if __name__ == "__main__":
-    main()
+    record(main)

@@ -4,12 +4,12 @@ python -m benchmarks.table2 [--first-seed N]
 """
 
 import argparse
-import sys
 
 import numpy as np
 import pandas as pd
 from scipy import stats
 
+from benchmarks.figures import at_least, at_most, record, require, state
 from benchmarks.studies import binned, brain_study, corrected_f1, f1, paper_study
 from plaquemap.simulate.boolean_poisson import true_load
 from plaquemap.statistics.bootstrap import bootstrap_error, kernel_ladder
@@ -68,13 +68,12 @@ def repeat_table(rate, seeds):
     table[["paper's error", "paper's F1"]] = list(PAPER[rate].values())
     scores = pd.DataFrame(scores)
     print(f"\nΛ = {rate}\n{table.to_string(float_format='{:.3g}'.format)}")
-    print(f"Corrected F1: {describe(scores)}; target {LEAST_F1[rate]}", flush=True)
-    return (
-        table["error"].is_monotonic_decreasing
-        and table["F1"].is_monotonic_increasing
-        and table["kernel steps off"].max() <= 1
-        and scores["default"].mean() >= LEAST_F1[rate]
-    )
+    print(f"Corrected F1: {describe(scores)}")
+    title, steps = f"Λ = {rate}", table["kernel steps off"].max()
+    require(f"{title}, the paper's ranking by error", table["error"].is_monotonic_decreasing)
+    require(f"{title}, the paper's ranking by F1", table["F1"].is_monotonic_increasing)
+    state(f"{title}, steps from the bootstrap's kernel to the best", steps, "", at_most(1))
+    state(f"{title}, corrected F1", scores["default"].mean(), "", at_least(LEAST_F1[rate]))
 
 
 def compare_in_3d(effect, factor, seeds):
@@ -82,8 +81,9 @@ def compare_in_3d(effect, factor, seeds):
     scores = pd.DataFrame(
         {name: corrected_f1(*study, way) for name, way in METHODS.items()} for study in studies
     )
-    print(f"3D, {effect}, × {factor}: {describe(scores)}", flush=True)
-    return scores["default"].mean() >= scores["paper's"].mean()
+    title, target = f"3D, {effect}, × {factor}", at_least(scores["paper's"].mean())
+    print(f"{title}: {describe(scores)}")
+    state(f"{title}, F1 against the paper's method", scores["default"].mean(), "", target)
 
 
 def describe(scores):
@@ -95,10 +95,12 @@ def main():
     parser.add_argument("--first-seed", type=int, default=10)
     first = parser.parse_args().first_seed
     seeds = range(first, first + 10)
-    met = [repeat_table(rate, seeds) for rate in PAPER]
-    met += [compare_in_3d(e, factor, seeds) for e in ("round", "thin") for factor in (0.4, 2)]
-    sys.exit(0 if all(met) else "A target was missed.")
+    for rate in PAPER:
+        repeat_table(rate, seeds)
+    for effect in "round", "thin":
+        for factor in 0.4, 2:
+            compare_in_3d(effect, factor, seeds)
 
 
 if __name__ == "__main__":
-    main()
+    record(main)

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
+from benchmarks.figures import record, state
 from plaquemap.core.geometry import Box, Grid, Volume
 from plaquemap.core.warping import pull_labels
 from plaquemap.formats.images import open_image
@@ -55,11 +56,9 @@ def measure(name, animals, labels):
     ]
     volume = np.mean([np.count_nonzero(each) for each in carried]) * grid.voxel_um3
     usual = np.mean([np.count_nonzero(own.data) * own.grid.voxel_um3 for own in labels])
-    print(
-        f"{name:17} Dice {mean_dice(carried):.3f}, volume {volume / usual - 1:+.1%} from the "
-        f"animals' mean, {seconds / len(animals):.0f} CPU-s an animal",
-        flush=True,
-    )
+    state(f"{name}, Dice", mean_dice(carried))
+    state(f"{name}, volume's difference from the animals' mean", volume / usual - 1, "%")
+    state(f"{name}, time", seconds / len(animals), "CPU-s an animal")
 
 
 def main():
@@ -74,4 +73,4 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    record(main)

@@ -5,13 +5,13 @@ python -m benchmarks.thick_sections --data ../shared/data
 
 import argparse
 import itertools
-import sys
 import time
 from pathlib import Path
 
 import numpy as np
 import tifffile
 
+from benchmarks.figures import record, require, state, under
 from plaquemap.core.source import ArraySource
 from plaquemap.simulate.thick_sections import Handling, cut_sections
 from plaquemap.stitching.thick.joints import match_sections
@@ -84,15 +84,13 @@ def measure(name, brain, seed):
     seconds = time.process_time() - started
     errors = errors_um(rebuilt, sections, tissue_test(brain > TISSUE_LEVEL, VOXEL_UM))
     lengths, voxels = (np.linalg.norm(e, axis=1) for e in (errors, errors / VOXEL_UM))
-    print(
-        f"{name}, seed {seed}: mean error {voxels.mean():.2f} voxels or {lengths.mean():.0f} µm, "
-        f"95% within {np.quantile(lengths, 0.95):.0f} µm, {seconds:.0f} CPU-s",
-        *rebuilt.notes(),
-        sep="\n  ",
-        flush=True,
-    )
+    title = f"{name}, seed {seed}"
+    state(f"{title}, mean error", voxels.mean(), "voxels", under(TARGET_VOXELS))
+    state(f"{title}, mean error in µm", lengths.mean(), "µm")
     found = tuple(rebuilt.lost), tuple(rebuilt.numbers[rebuilt.flipped])
-    return voxels.mean() < TARGET_VOXELS and found == (lost, flipped)
+    require(f"{title}, lost and flipped sections are named", found == (lost, flipped))
+    spread = f"  95% within {np.quantile(lengths, 0.95):.0f} µm, {seconds:.0f} CPU-s"
+    print(spread, *rebuilt.notes(), sep="\n  ", flush=True)
 
 
 def main():
@@ -101,10 +99,9 @@ def main():
     parser.add_argument("--seeds", type=int, nargs="+", default=[101])
     options = parser.parse_args()
     brain = tifffile.imread(options.data / "mouse_brain_stp" / "brain.tif")
-    met = [measure(name, brain, seed) for name in CASES for seed in options.seeds]
-    if not all(met):
-        sys.exit(f"Missed: a mean error under {TARGET_VOXELS:g} voxels, or a flipped section.")
+    for name, seed in itertools.product(CASES, options.seeds):
+        measure(name, brain, seed)
 
 
 if __name__ == "__main__":
-    main()
+    record(main)
