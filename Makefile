@@ -8,11 +8,11 @@ DATA ?= ../shared/data
 SEED ?= 0
 BUILDER ?= docker
 SERVICES := coordinator ingest preprocess detect postprocess register stats
+ONE_THREAD_BENCHES := $(addprefix bench-,boxes comparison statistics stitching thick-sections raw \
+	stains series report reading)
+BENCHES := $(addprefix bench-,speed accuracy registration cluster slides blockface) $(ONE_THREAD_BENCHES)
 
-.PHONY: demo test test-cluster test-images images stack bench bench-speed bench-accuracy bench-registration model
-.PHONY: bench-thick-sections bench-series
-.PHONY: chaos proto bench-cluster bench-statistics bench-raw bench-boxes bench-comparison bench-report
-.PHONY: bench-stitching bench-slides bench-stains stain-model
+.PHONY: demo test test-cluster images test-images chaos proto stack model stain-model bench $(BENCHES)
 
 demo: .venv/base-installed
 	$(BIN)/plaquemap demo demo-out
@@ -47,63 +47,50 @@ proto: .venv/dev-installed
 stack: .venv/dev-installed
 	$(BIN)/python -m stack stack-out
 
-# One after another, so that they do not disturb each other's timings.
+# One after another, so that they do not disturb each other's timings. Earlier rows are removed,
+# or they would stand in for a benchmark that cannot start.
 bench:
-	$(MAKE) --jobs=1 bench-speed bench-accuracy bench-registration
+	rm -rf bench-out
+	$(MAKE) --jobs=1 --keep-going $(BENCHES); status=$$?; cat bench-out/figures.md && exit $$status
 
-bench-speed: .venv/dev-installed .venv-peers/installed
-	$(BIN)/python -m benchmarks.speed --peers $(PEERS)/python --data $(DATA)
+# Runs each quoted benchmark with its arguments, also after one has failed.
+measure = status=0; for each in $(1); do $(BIN)/python -m benchmarks.$$each || status=1; done; exit $$status
 
-bench-accuracy: .venv/dev-installed
-	$(BIN)/python -m benchmarks.accuracy --data $(DATA)
-	$(BIN)/python -m benchmarks.sides --data $(DATA)
+$(BENCHES): .venv/dev-installed
+$(ONE_THREAD_BENCHES): export OMP_NUM_THREADS := 1
 
-bench-blockface: .venv/dev-installed .venv-peers/installed
-	$(BIN)/python -m benchmarks.landmarks --peers $(PEERS)/python --data $(DATA)
-	$(BIN)/python -m benchmarks.blockface --data $(DATA)
+bench-speed: .venv-peers/installed
+	$(call measure,"speed --peers $(PEERS)/python --data $(DATA)")
 
-bench-registration: .venv/dev-installed .venv-peers/installed
-	$(BIN)/python -m benchmarks.registration --peers $(PEERS)/python --data $(DATA)
-	$(BIN)/python -m benchmarks.templates --data $(DATA)
+bench-accuracy:
+	$(call measure,"accuracy --data $(DATA)" "sides --data $(DATA)")
 
-bench-slides: .venv/dev-installed
-	$(BIN)/python -m benchmarks.slides --data $(DATA)
+bench-registration: .venv-peers/installed
+	$(call measure,"registration --peers $(PEERS)/python --data $(DATA)" "templates --data $(DATA)")
 
-bench-stitching: .venv/dev-installed .venv-peers/stitchers-installed
-	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.stitching --peers $(PEERS)/python --data $(DATA)
+bench-blockface: .venv-peers/installed
+	$(call measure,"landmarks --peers $(PEERS)/python --data $(DATA)" "blockface --data $(DATA)")
 
-bench-thick-sections: .venv/dev-installed
-	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.thick_sections --data $(DATA)
+bench-stitching: .venv-peers/stitchers-installed
+	$(call measure,"stitching --peers $(PEERS)/python --data $(DATA)")
 
-bench-series: .venv/dev-installed
-	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.series --data $(DATA)
+bench-cluster:
+	$(call measure,cluster bookkeeping)
 
-bench-raw: .venv/dev-installed
-	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.raw
+bench-statistics:
+	$(call measure,table2 null_studies permutations)
 
-bench-report: .venv/dev-installed
-	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.report --data $(DATA)
+bench-thick-sections:
+	$(call measure,"thick_sections --data $(DATA)")
 
-bench-boxes: .venv/dev-installed
-	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.boxes --data $(DATA)
+bench-boxes bench-comparison bench-report bench-series bench-slides bench-stains: bench-%:
+	$(call measure,"$* --data $(DATA)")
 
-bench-comparison: .venv/dev-installed
-	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.comparison --data $(DATA)
-
-bench-stains: .venv/dev-installed
-	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.stains --data $(DATA)
+bench-raw bench-reading: bench-%:
+	$(call measure,$*)
 
 stain-model: .venv/dev-installed
 	$(BIN)/python -m benchmarks.stains_model stains-out/shipped --data $(DATA)
-
-bench-statistics: .venv/dev-installed
-	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.table2
-	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.null_studies
-	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.permutations
-
-bench-cluster: .venv/dev-installed
-	$(BIN)/python -m benchmarks.cluster
-	$(BIN)/python -m benchmarks.bookkeeping
 
 model: .venv/dev-installed
 	$(BIN)/python -m plaquemap.training model-out \
