@@ -101,7 +101,7 @@ def state_errors(work, raw, uncut):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seed", type=int, default=3)
+    parser.add_argument("--seed", type=int, default=7)
     parser.add_argument("--pixel", type=float, default=1.0, help="in µm; above 1, only accuracy")
     parser.add_argument("--keep", type=Path, help="a folder for the stacks, to use them again")
     options = parser.parse_args()

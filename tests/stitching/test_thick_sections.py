@@ -156,7 +156,8 @@ def test_a_blank_section_and_a_thickness_in_mm_are_refused(series):
 
 
 def test_an_error_in_every_match_does_not_add_up():
-    places = spread(np.zeros((1, 2)), [lambda at: at + 1.0] * 299, np.ones(299), planes=75)
+    matches, areas = [lambda at: at + 1.0] * 299, np.ones((300, 2))
+    places = spread(np.zeros((1, 2)), matches, np.ones(299), 75, areas)
     np.testing.assert_allclose(places[1:, 0] - places[:-1, 1], 1, atol=0.01)
     assert np.abs(places).max() < 6
 
@@ -179,3 +180,10 @@ def test_small_plaques_missing_at_the_cuts_are_a_deficit():
     assert (row.count_at_faces, row.small_at_faces, row.small_inside_percent) == (120, 40, 50)
     assert row.deficit_points == pytest.approx(50 - 100 / 3)
     assert row.deficit_margin_points == pytest.approx(8.7, abs=0.2)
+
+
+def test_a_tip_gives_way_to_the_wide_section_beside_it():
+    areas = np.array([[0, 50], [500, 1000]])
+    tip, wide = spread(np.zeros((1, 2)), [lambda at: at + 1.0], np.ones(1), 75, areas)[:, :, 0, 0]
+    assert wide[0] - tip[1] == pytest.approx(1, abs=0.01)
+    assert np.abs(wide).max() < 0.1

@@ -18,7 +18,7 @@ _RESUMING = "run", "stitch", "train"
 def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # Not every terminal can show µ.
-    atexit.register(gc.freeze)  # Spares the exit a walk through everything that was imported.
+    atexit.register(_skip_collection)
     arguments = vars(build_parser().parse_args(argv))
     function = arguments.pop("function")
     # The readers raise for whatever matters; these libraries' remarks would bury that message.
@@ -36,3 +36,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     if result is not None:
         print(result.summary())
     return 0
+
+
+def _skip_collection() -> None:
+    """Spares the exit a walk through all that was imported. PyTorch would list it as leaked."""
+    if "torch" not in sys.modules:
+        gc.freeze()

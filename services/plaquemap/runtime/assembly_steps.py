@@ -12,7 +12,7 @@ from plaquemap.formats import layout
 from plaquemap.runtime.steps import Phase, Step, Tasks
 
 # Raise one when a change to that algorithm alters its results.
-_VERSIONS = {"section": 1, "assembly": 1}
+_VERSIONS = {"section": 1, "assembly": 2}
 _RAW_VOXELS_PER_TASK, _FUSED_VOXELS_PER_TASK = 2**30, 2**27
 _TILES_PER_TASK = 4
 

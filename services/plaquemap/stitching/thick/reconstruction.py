@@ -210,7 +210,12 @@ def _ends(
     nodes = np.indices(counts).reshape(2, -1).T * node_um
     into = [Warp(pose) for pose in poses]
     framed = [partial(_through, into[k], m, into[k + 1].inverse()) for k, m in enumerate(matches)]
-    places = spread(nodes, framed, trust, np.median([s.gains.shape[1] for s in surveys]))
+    areas = [
+        np.count_nonzero(s.faces[[f, 1 - f]], axis=(1, 2))
+        for s, f in zip(surveys, leading, strict=True)
+    ]
+    planes = np.median([s.gains.shape[1] for s in surveys])
+    places = spread(nodes, framed, trust, planes, np.array(areas))
     ends, warp_um = np.empty((len(surveys), 2, 3, len(nodes)), np.float32), np.zeros(len(surveys))
     for k, survey in enumerate(surveys):
         for side, at in enumerate(places[k]):
