@@ -1,4 +1,4 @@
-"""Every command on one computer, on an input and on ten times as much: python -m benchmarks.commands
+"""Every command of one computer, on an input and ten times as much: python -m benchmarks.commands
 
 The Python function of each name does the same work, less the start-up that `--help` shows.
 """

@@ -70,7 +70,9 @@ class Trial:
     def with_network(self, kind, from_boxes=None):
         masks = self.masks
         if from_boxes:
-            masks = list(map(from_boxes, self.images, (block.boxes for block in self.training)))
+            masks = list(
+                map(from_boxes, self.images, (block.boxes for block in self.training), strict=True)
+            )
         return self._apply(networks.fit_network(kind, self.images, masks, self.steps, self.seed))
 
     def through_run(self, name, **ablated):

@@ -19,7 +19,7 @@ class UNet(nn.Module):
 
     def __init__(self, widths=(8, 16, 32)):
         super().__init__()
-        self.down = nn.ModuleList(map(_twice, (1, *widths), widths))
+        self.down = nn.ModuleList(map(_twice, (1, *widths[:-1]), widths, strict=True))
         self.narrow = nn.ModuleList(nn.Conv3d(2 * n, n, 1) for n in widths[:-1])
         self.up = nn.ModuleList(_twice(2 * n, n) for n in widths[:-1])
         self.head = nn.Conv3d(widths[0], 1, 1)
@@ -77,7 +77,7 @@ def fit_network(kind, images, masks, steps, seed):
 def filled_boxes(image, boxes):
     mask = np.zeros(image.shape, bool)
     for box in boxes:
-        mask[tuple(map(slice, box[:3], box[3:]))] = True
+        mask[tuple(map(slice, box[:3], box[3:], strict=True))] = True
     return mask
 
 
@@ -88,7 +88,7 @@ def grabcut_boxes(image, boxes):
     for start, stop in boxes.reshape(-1, 2, 3):
         margin = (stop - start + 2) // 3 * [0, 1, 1]
         corner = np.maximum(start - margin, 0)
-        around = tuple(map(slice, corner, stop + margin))
+        around = tuple(map(slice, corner, stop + margin, strict=True))
         inside = filled_boxes(image[around], [np.r_[start - corner, stop - corner]])
         cut = _grabcut(np.sinh(image[around]), inside, -(-_GRABCUT_SIDE // max((stop - start)[1:])))
         mask[around] |= cut if cut.any() else inside
@@ -124,7 +124,7 @@ def _crop(rng, examples, shape):
     if len(marked) and rng.random() < 2 / 3:
         centre = rng.choice(marked) + rng.uniform(-0.4, 0.4, 3) * shape
     corner = (centre - shape / 2).clip(0, image.shape - shape).astype(int)
-    within = tuple(map(slice, corner, corner + shape))
+    within = tuple(map(slice, corner, corner + shape, strict=True))
     pair = np.flip(np.stack([image[within], mask[within]]), 1 + np.flatnonzero(rng.random(3) < 0.5))
     return pair.swapaxes(2, 3) if rng.integers(2) else pair
 

@@ -62,7 +62,7 @@ def record(main: Callable[[], object]) -> None:
     _run = this = _Run(Path(sys.argv[0]).stem, (date, _processor(), arguments))
     try:
         main()
-    except (Exception, KeyboardInterrupt):  # Not argparse's exit: --help must keep the last run.
+    except Exception, KeyboardInterrupt:  # Not argparse's exit: --help must keep the last run.
         this.save(finished=False)
         raise
     finally:

@@ -58,7 +58,7 @@ def _plaques(rng, shape, diameters_um, voxel):
     for label, (centre, radius) in enumerate(zip(centres, radii, strict=True), 1):
         low = np.maximum((centre - 1.4 * radius) // voxel, 0).astype(int)
         high = np.minimum((centre + 1.4 * radius) // voxel + 2, shape).astype(int)
-        window = tuple(map(slice, low, high))
+        window = tuple(map(slice, low, high, strict=True))
         offsets = np.moveaxis(np.mgrid[window], 0, -1) * voxel - centre
         from_centre = np.linalg.norm(offsets, axis=-1) / radius
         inside = from_centre < 0.93

@@ -78,7 +78,7 @@ def shading_left(work, data, seed):
         for flat_field in False, True:
             plaquemap.stitch(work / "tiles", work / "out", flat_field=flat_field)
             fused = zarr.open_group(work / "out/image.ome.zarr")["0"][:]
-            uncut = image[tuple(map(slice, start, start + fused.shape))]
+            uncut = image[tuple(map(slice, start, start + fused.shape, strict=True))]
             bright = (fused > 0) & (uncut > np.median(uncut))
             sums = [(voxels * bright).sum(axis=0)[bright.sum(0) > 5] for voxels in (fused, uncut)]
             left.append(np.sqrt(np.mean((sums[0] / sums[1] - 1) ** 2)))

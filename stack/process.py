@@ -73,7 +73,7 @@ class Process:
         command: Sequence[str | Path],
         log: Path,
         environment: Mapping[str, str] | None = None,
-        companion: "Process | None" = None,
+        companion: Process | None = None,
     ) -> None:
         """A `companion` starts first, and lives through restarts to the end of the `with` block."""
         self.command, self.log, self._companion = command, log, companion

@@ -30,7 +30,7 @@ EDITORS = [(napari, "csv"), (fiji, "zip"), (qupath, "geojson")]
 def mask():
     planted = np.zeros((40, 40, 40), np.uint8)
     for box in BOXES:
-        planted[tuple(map(slice, box[:3], box[3:]))] = 255
+        planted[tuple(map(slice, box[:3], box[3:], strict=True))] = 255
     return planted
 
 

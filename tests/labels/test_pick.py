@@ -27,7 +27,9 @@ def test_picked_blocks_are_cut_where_they_say_and_their_boxes_hold_plaques(phant
         where = tuple(slice(n, n + 48) for n in origins.loc[block.name, ["z", "y", "x"]])
         assert (block.image == phantom.image[where]).all()
         truth = phantom.labels[where]
-        hits = [truth[tuple(map(slice, box[:3], box[3:]))].any() for box in block.boxes]
+        hits = [
+            truth[tuple(map(slice, box[:3], box[3:], strict=True))].any() for box in block.boxes
+        ]
         assert sum(hits) >= 0.8 * max(len(hits), len(np.unique(truth)) / 2)
     with pytest.raises(plaquemap.InputError, match="which you may have labelled"):
         plaquemap.pick(tmp_path / "my brain.tif", tmp_path / "data", **options)

@@ -81,7 +81,9 @@ def test_tiles_of_an_intact_sample_give_the_objects_of_the_uncut_image(tmp_path)
     write_tiles(tiles, tmp_path / "tiles")
     start = tiles.truth.min(axis=0).astype(int)
     stop = tiles.truth.max(axis=0).astype(int) + tiles.images[0].shape
-    uncut = np.random.default_rng(0).normal(light + 100, 15)[tuple(map(slice, start, stop))]
+    uncut = np.random.default_rng(0).normal(light + 100, 15)[
+        tuple(map(slice, start, stop, strict=True))
+    ]
     tifffile.imwrite(tmp_path / "uncut.tif", uncut.astype(np.uint16))
     found, true = (
         plaquemap.run(tmp_path / name, tmp_path / f"{name}-out", voxel_size=VOXEL_UM, workers=1)

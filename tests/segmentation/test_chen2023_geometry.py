@@ -27,7 +27,7 @@ def random_boxes(seed, count, extent=12):
 def test_overlap_is_that_of_the_painted_boxes(seed):
     pair, masks = random_boxes(seed, 2, extent=5), np.zeros((2, 16, 16, 16), bool)
     for mask, box in zip(masks, pair, strict=True):
-        mask[tuple(map(slice, box[:3], box[3:]))] = True
+        mask[tuple(map(slice, box[:3], box[3:], strict=True))] = True
     table = boxes.overlaps(pair.astype(float), pair.astype(float))
     assert table[0, 1] == pytest.approx(masks.all(axis=0).sum() / masks.any(axis=0).sum())
 

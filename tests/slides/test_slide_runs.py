@@ -76,7 +76,10 @@ def test_camera_tiles_give_the_result_of_the_whole(tmp_path):
         save(tmp_path / f"tiles/r{number // 2}_c{number % 2}.png", image[0])
     found = plaquemap.run(tmp_path / "tiles", tmp_path / "a", voxel_size=PIXEL, overlap=0.2)
     start, stop = tiles.truth.min(axis=0)[1:], tiles.truth.max(axis=0)[1:] + image.shape[1:3]
-    save(tmp_path / "whole.png", whole[tuple(map(slice, start.astype(int), stop.astype(int)))])
+    save(
+        tmp_path / "whole.png",
+        whole[tuple(map(slice, start.astype(int), stop.astype(int), strict=True))],
+    )
     expected = plaquemap.run(tmp_path / "whole.png", tmp_path / "b", voxel_size=PIXEL)
     ours, theirs = (
         run.objects().query("area_um2 > 1500")[["y_um", "x_um"]] for run in (found, expected)

@@ -30,7 +30,9 @@ def test_every_tile_lies_in_the_image_where_the_table_says(tmp_path, kind):
     assert main(["stitch", str(tmp_path / "tiles"), "--out", str(out), "--voxel-size", *sizes]) == 0
     fused = np.moveaxis(zarr.open_group(out / "image.ome.zarr")["0"][:], 0, -1)
     for tile, start in zip(tiles.images, np.rint(positions(out)).astype(int), strict=True):
-        assert np.array_equal(fused[tuple(map(slice, start, start + tile.shape[:3]))], tile)
+        assert np.array_equal(
+            fused[tuple(map(slice, start, start + tile.shape[:3], strict=True))], tile
+        )
     assert open_image(out / "image.ome.zarr", 0).voxel_um[1:] == (0.5, 0.5)
 
 

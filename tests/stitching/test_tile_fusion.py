@@ -20,7 +20,7 @@ IMAGE = tissue((1, 300, 300))
 def departure(mosaic, tiles, expected):
     """The largest relative error of the fused image, where it was imaged."""
     start = tiles.truth.min(axis=0).astype(int)
-    truth = expected[tuple(map(slice, start, start + mosaic.shape))]
+    truth = expected[tuple(map(slice, start, start + mosaic.shape, strict=True))]
     return np.abs(whole(mosaic) / truth - 1)[mosaic.imaged(Box.of(mosaic.shape))].max()
 
 

@@ -27,7 +27,7 @@ def test_careless_boxes_do_not_shrink_or_inflate_the_objects():
     block = carelessly(block, np.random.default_rng(0))
     ids, brighter_halves = outline(block), np.zeros_like(true)
     for box in block.boxes:
-        inside = tuple(map(slice, box[:3], box[3:]))
+        inside = tuple(map(slice, box[:3], box[3:], strict=True))
         brighter_halves[inside] |= block.image[inside] > np.median(block.image[inside])
     true *= np.isin(true, true[ids > 0])
     scores, plain = (pool([tally(found, true, None)]) for found in (ids, brighter_halves))
@@ -49,6 +49,6 @@ def test_any_box_gets_an_outline_even_in_a_blank_image(ends):
     start, stop = np.sort(ends).T
     image = np.random.default_rng(0).normal(size=(9, 9, 9))
     block = LabelledBlock("a", "a", image, (1, 1, 1), np.r_[start, stop][None])
-    inside = tuple(map(slice, start, stop))
+    inside = tuple(map(slice, start, stop, strict=True))
     assert outline(block)[inside].any()
     assert outline(replace(block, image=np.ones((9, 9, 9))))[inside].any()

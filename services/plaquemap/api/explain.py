@@ -163,7 +163,7 @@ def _one_deposit(marked: np.ndarray, near: np.ndarray | None) -> np.ndarray:
 
 
 def _views(
-    network: "SectionNetwork", window: np.ndarray, chosen: np.ndarray, marked: np.ndarray
+    network: SectionNetwork, window: np.ndarray, chosen: np.ndarray, marked: np.ndarray
 ) -> tuple[dict[str, View], np.ndarray]:
     """The window as it is and half covered, and where it was covered."""
     from plaquemap.training.stains.introspection import cover_half, grad_cam, probabilities

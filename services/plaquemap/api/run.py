@@ -31,12 +31,12 @@ class RunResult:
     record: dict[str, Any]
     """The content of run.json."""
 
-    def objects(self) -> "pd.DataFrame":
+    def objects(self) -> pd.DataFrame:
         from plaquemap.formats.result_tables import read_objects
 
         return read_objects(reach(self.out))
 
-    def regions(self) -> "pd.DataFrame":
+    def regions(self) -> pd.DataFrame:
         from plaquemap.formats.result_tables import read_regions
 
         if not reach(self.out / "regions.csv").is_file():

@@ -97,7 +97,7 @@ def train_on(
     blocks: list[LabelledBlock],
     out: Path,
     *,
-    method: "str | Callable[[Lesson], Learnt]" = "default",
+    method: str | Callable[[Lesson], Learnt] = "default",
     seed: int = 0,
     steps: int | None = None,
     progress: bool = False,
@@ -127,7 +127,7 @@ def train_on(
     return TrainResult(out, train_once(out, key, teach).card)
 
 
-def _method_named(name: str) -> "Callable[[Lesson], Learnt]":
+def _method_named(name: str) -> Callable[[Lesson], Learnt]:
     if not (module := _MODULES.get(name.strip().lower())):
         raise InputError(f"There is no method {name!r:.40}. Give {' or '.join(_MODULES)}.")
     return importlib.import_module(f"plaquemap.training.{module}").learn

@@ -89,7 +89,7 @@ def _choose_slide(series: Series, name: str | None) -> Slide:
     return by_name[name] if name else series.slides[len(series.slides) // 2]
 
 
-def _add_volume(scene: "Scene", run: FinishedRun, root: InputPath) -> None:
+def _add_volume(scene: Scene, run: FinishedRun, root: InputPath) -> None:
     markers, store = list(run.inputs.markers), open_store(root)
     level = layout.level_count(run.working_grid) - 1
     whole = Box.of(run.working_grid.coarsened(2**level).shape)

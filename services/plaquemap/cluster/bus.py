@@ -134,7 +134,7 @@ class Bus:
         self._channel.basic_reject(delivery.tag, requeue=True)
 
     @contextlib.contextmanager
-    def lock(self, name: str, door: str) -> Iterator["Lock | None"]:
+    def lock(self, name: str, door: str) -> Iterator[Lock | None]:
         """None if another connection holds it. Its holder can hear a `knock` at `door`.
 
         A lock is an exclusive queue, so the broker frees it the moment that its holder dies.

@@ -68,7 +68,7 @@ class Work(Ticket):
     def title(self) -> str:
         return f"The task {self.action}" + (f" on {self.box.name}" if self.box else "")
 
-    def finished(self) -> "Finished":
+    def finished(self) -> Finished:
         return Finished(**{field: getattr(self, field) for field in Ticket.model_fields})
 
 

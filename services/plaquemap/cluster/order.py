@@ -37,6 +37,6 @@ def read_order(out: Store, run: str) -> Order | None:
     """None until the output has been prepared for this run."""
     try:
         order = Order.model_validate_json(out.read(_KEY))
-    except (FileNotFoundError, ValidationError):
+    except FileNotFoundError, ValidationError:
         return None
     return order if order.run == run else None

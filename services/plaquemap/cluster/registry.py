@@ -9,7 +9,7 @@ import difflib
 import logging
 import secrets
 from datetime import UTC, datetime, timedelta
-from typing import Literal, Self, TypeVar
+from typing import Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
@@ -28,7 +28,6 @@ ERROR_FILE = "error.txt"
 PROGRESS_REFRESHED = timedelta(seconds=20)
 _ENTRIES, _PROGRESS, _DEAD_LETTERS = f"{WORK}/samples", f"{WORK}/progress", f"{WORK}/dead-letters"
 _log = logging.getLogger(__name__)
-_Model = TypeVar("_Model", bound=BaseModel)
 
 State = Literal["waiting", "running", "done", "failed", "cancelled"]
 
@@ -169,12 +168,12 @@ class Registry:
             with contextlib.suppress(InputError):
                 self.out(name).delete(ERROR_FILE)
 
-    def _read(self, key: str, model: type[_Model]) -> _Model | None:
+    def _read[Model: BaseModel](self, key: str, model: type[Model]) -> Model | None:
         try:
             return model.model_validate_json(self._store.read(key))
         except FileNotFoundError:
             return None
-        except (ValidationError, InputError):
+        except ValidationError, InputError:
             _log.warning("A damaged record is taken as absent", extra={"key": key})
             return None
 

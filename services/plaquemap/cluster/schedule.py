@@ -32,7 +32,7 @@ class _Round:
         return str(self.action).partition(".")[0]
 
     @classmethod
-    def of(cls, phase: Phase, receipts: set[str]) -> "_Round":
+    def of(cls, phase: Phase, receipts: set[str]) -> _Round:
         tasks, prefix = phase.tasks, receipt_prefix(phase.tasks.template)
         finished = sum(key.startswith(prefix) for key in receipts)
         unasked = tasks.boxes()

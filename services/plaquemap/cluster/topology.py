@@ -25,7 +25,7 @@ def queue_name(route: str) -> str:
     return f"plaquemap.{route}"
 
 
-def declare(channel: "Channel") -> None:
+def declare(channel: Channel) -> None:
     channel.exchange_declare(WORK, "direct", durable=True)
     channel.exchange_declare(DOORS, "direct", durable=True)
     for route in (*SERVICES, COORDINATOR, DEAD):
@@ -36,7 +36,7 @@ def declare(channel: "Channel") -> None:
     _fanned_in(channel, queue_name(EVENTS), {"x-max-length": _MOST_EVENTS})
 
 
-def declare_delay(channel: "Channel", seconds: float) -> str:
+def declare_delay(channel: Channel, seconds: float) -> str:
     """An exchange that holds each message back, and then passes it on under its routing key."""
     milliseconds = round(seconds * 1000)
     name = queue_name(f"delay.{milliseconds}")
@@ -52,13 +52,13 @@ _ONWARD: dict[str, Any] = {
 }
 
 
-def _fanned_in(channel: "Channel", name: str, arguments: dict[str, Any]) -> None:
+def _fanned_in(channel: Channel, name: str, arguments: dict[str, Any]) -> None:
     channel.exchange_declare(name, "fanout", durable=True)
     _quorum(channel, name, arguments)
     channel.queue_bind(name, name, "")
 
 
-def _quorum(channel: "Channel", name: str, arguments: dict[str, Any]) -> None:
+def _quorum(channel: Channel, name: str, arguments: dict[str, Any]) -> None:
     usual = {
         "x-queue-type": "quorum",
         "x-delivery-limit": -1,

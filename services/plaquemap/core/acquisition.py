@@ -22,7 +22,7 @@ class Slant(BaseModel):
         """Of the upright stack that keeps every row, column and frame."""
         return abs(self.z_per_row), abs(self.y_per_column), abs(self.x_per_frame)
 
-    def binned(self, voxel_um: Vector) -> "Slant":
+    def binned(self, voxel_um: Vector) -> Slant:
         """Once rows and columns are of that size. Frames are only added up whole."""
         depth, width, step = np.divide(voxel_um, self.voxel_um).tolist()
         return Slant(

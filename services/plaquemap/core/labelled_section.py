@@ -21,11 +21,11 @@ class LabelledSection:
     known: np.ndarray
     """Where the labels say anything."""
 
-    def part(self, rows: slice, columns: slice) -> "LabelledSection":
+    def part(self, rows: slice, columns: slice) -> LabelledSection:
         image, share, known = (a[rows, columns] for a in (self.image, self.share, self.known))
         return replace(self, image=image, share=share, known=known)
 
-    def at(self, pixel_um: float) -> "LabelledSection":
+    def at(self, pixel_um: float) -> LabelledSection:
         """At another pixel size. A pixel is known if a fifth of it was, as strokes are thin."""
         if pixel_um == self.pixel_um:
             return self

@@ -169,7 +169,7 @@ class SeriesJob(BaseModel):
         pixel_um = self.models[slide.marker].pixel_um
         return SlideLevels.of(slide.grid, pixel_um, self.settings.full_resolution)
 
-    def only(self, slide: Slide) -> "SeriesJob":
+    def only(self, slide: Slide) -> SeriesJob:
         """For the tasks of one slide, whose size must not grow with the series."""
         series = self.series.model_copy(
             update={"slides": (slide,), "controls": (), "photographs": ()}

@@ -37,7 +37,7 @@ class Placement:
         return np.abs(np.linalg.det(np.stack(slopes, axis=2)))
 
     @classmethod
-    def from_affine(cls, affine: np.ndarray) -> "Placement":
+    def from_affine(cls, affine: np.ndarray) -> Placement:
         """A flat section: (4, 4) from (depth, y, x) to the target."""
         return cls(Mapping(affine, np.zeros((3, 1, 1, 1), np.float32), Grid((1, 1, 1), (1, 1, 1))))
 
@@ -47,7 +47,7 @@ class Placement:
         place: Callable[[np.ndarray], np.ndarray],
         extent_um: tuple[float, float],
         reach_um: float,
-    ) -> "Placement":
+    ) -> Placement:
         """Tabulate a chain of mappings from (n, 3) points (depth, y, x) to the target.
 
         `extent_um` is the slide's height and width, and `reach_um` the greatest depth of interest.
@@ -71,7 +71,7 @@ class Placement:
         }
 
     @classmethod
-    def from_arrays(cls, arrays: dict[str, np.ndarray]) -> "Placement":
+    def from_arrays(cls, arrays: dict[str, np.ndarray]) -> Placement:
         field = arrays["displacement_um"]
         voxel_um, origin_um = (triple(arrays[key].tolist()) for key in ("voxel_um", "origin_um"))
         grid = Grid(triple(field.shape[1:]), voxel_um, origin_um)

@@ -23,7 +23,7 @@ class BucketPath:
     """With no slash at either end."""
 
     @classmethod
-    def at(cls, other: "BucketPath") -> Self:
+    def at(cls, other: BucketPath) -> Self:
         """The same place, and nothing else that a subclass has learnt about it."""
         return cls(other.bucket, other.key)
 
@@ -55,7 +55,7 @@ class BucketPath:
     def with_name(self, name: str) -> Self:
         return self.parent / name
 
-    def key_from(self, folder: "BucketPath") -> str:
+    def key_from(self, folder: BucketPath) -> str:
         """The path from a folder that holds it, which is empty for that folder itself."""
         return self.key[len(folder.key) :].lstrip("/")
 

@@ -31,7 +31,7 @@ class Scan:
         to_own = np.c_[np.diag(grid.voxel_um), grid.origin_um] / own
         return self.affine_mm @ np.vstack([to_own, [0, 0, 0, 1]])
 
-    def on_grid_of(self, other: "Scan", order: int = 0, outside: float = 0) -> np.ndarray:
+    def on_grid_of(self, other: Scan, order: int = 0, outside: float = 0) -> np.ndarray:
         to_own = np.linalg.inv(self.affine_mm) @ other.affine_mm
         mode = "constant" if order else "grid-constant"
         return ndimage.affine_transform(

@@ -105,7 +105,7 @@ class SlideLevels(BaseModel):
     """Of the picture that is registered."""
 
     @classmethod
-    def of(cls, raw: Grid, pixel_um: float, full_resolution: bool) -> "SlideLevels":
+    def of(cls, raw: Grid, pixel_um: float, full_resolution: bool) -> SlideLevels:
         working = raw.resampled((raw.voxel_um[0], pixel_um, pixel_um))
         pixels = math.prod(working.shape)
         cell = _power_of_two(max(_FINEST_CELL_UM / pixel_um, math.sqrt(pixels / _MOST_CELLS)))

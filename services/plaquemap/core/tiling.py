@@ -22,7 +22,7 @@ class Tiling:
     window: Shape
 
     @classmethod
-    def of(cls, shape: Shape) -> "Tiling":
+    def of(cls, shape: Shape) -> Tiling:
         longest = _LONGEST_OF_MANY if math.prod(shape) > 2 * _BLOCK_VOXELS else _LONGEST_TILE
         cuts = (_cheapest_cut(length, longest) for length in round_up(shape, (_STRIDE,) * 3))
         cores, windows = zip(*cuts, strict=True)
@@ -53,7 +53,7 @@ class Tiling:
             # In even parts, since each block decodes the stored chunks around it as well.
             along_x = math.ceil(self.counts[2] / max(1, round(self.counts[2] / tiles)))
             wanted = (1, max(1, tiles // along_x) * self.core[1], along_x * self.core[2])
-        return round_up(map(min, wanted, self.shape), self.core)
+        return round_up(map(min, wanted, self.shape, strict=True), self.core)
 
 
 def _cheapest_cut(length: int, longest: int) -> tuple[int, int]:

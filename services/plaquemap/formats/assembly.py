@@ -62,11 +62,11 @@ def open_section(
     return volume, Grid(volume.shape, voxel_um)
 
 
-def write_reconstruction(store: Store, folder: str, brain: "Reconstruction") -> None:
+def write_reconstruction(store: Store, folder: str, brain: Reconstruction) -> None:
     store.write_arrays(f"{folder}/reconstruction.npz", vars(brain))
 
 
-def read_reconstruction(store: Store, folder: str) -> "Reconstruction":
+def read_reconstruction(store: Store, folder: str) -> Reconstruction:
     from plaquemap.stitching.thick.reconstruction import Reconstruction  # Slow to import.
 
     return Reconstruction(**store.read_arrays(f"{folder}/reconstruction.npz"))

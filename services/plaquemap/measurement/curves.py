@@ -20,14 +20,14 @@ class Curves:
     background: np.ndarray
 
     @classmethod
-    def of(cls, scores: np.ndarray, share: np.ndarray, weight: np.ndarray | int = 1) -> "Curves":
+    def of(cls, scores: np.ndarray, share: np.ndarray, weight: np.ndarray | int = 1) -> Curves:
         """`share` is how much of each pixel is deposit: a mask, or fractions."""
         share = share.astype(np.float32)
         parts = ((part * weight).ravel() for part in (share, 1 - share))
         return cls(*(np.bincount(scores.ravel(), part, SCORE_STEPS + 1) for part in parts))
 
     @classmethod
-    def pooled(cls, parts: Sequence["Curves"]) -> "Curves":
+    def pooled(cls, parts: Sequence[Curves]) -> Curves:
         return cls(*np.sum([(part.deposit, part.background) for part in parts], axis=0))
 
     @property

@@ -25,7 +25,7 @@ class Areas:
     """The deposit, had it been stained like the reference batch."""
 
     @classmethod
-    def of(cls, measured: np.ndarray, deposit_pixels: np.ndarray, levels: SlideLevels) -> "Areas":
+    def of(cls, measured: np.ndarray, deposit_pixels: np.ndarray, levels: SlideLevels) -> Areas:
         side, pixel_mm2 = levels.cell_factor, np.prod(levels.working.voxel_um[1:]) / UM2_PER_MM2
         rows, columns = (
             np.minimum(side, n - np.arange(0, n, side)) for n in levels.working.shape[1:]

@@ -1,7 +1,5 @@
 """From what was found in a sample to the tables and maps that a run reports."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING

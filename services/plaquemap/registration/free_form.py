@@ -29,7 +29,7 @@ def register_free_form(
         task = Task(sample, model, affine, np.ones_like(sample.mask))
         forth = fit_free_form(task, sample.grid.coarsened(_FIELD_COARSENING), _CONTROL_POINTS)
         quality = assess(sample, model, forth)
-    except (RuntimeError, LostOverlap):  # Each library's way to say that the two drifted apart.
+    except RuntimeError, LostOverlap:  # Each library's way to say that the two drifted apart.
         forth = affine_mapping(np.eye(4))
         quality = replace(assess(sample, model, forth), agreement=0.0)
     alignment = turn_back(Alignment(forth, invert(forth, model.grid)), into_sample, into_model)

@@ -29,7 +29,7 @@ class Colouring:
     code_of_region: pd.Series | None
 
     @classmethod
-    def of(cls, regions: pd.DataFrame | None) -> "Colouring":
+    def of(cls, regions: pd.DataFrame | None) -> Colouring:
         if regions is None:
             return cls(list(zip(SIZE_CLASSES, _COLOURS[2::-1], strict=True)), [], None)
         divisions, rows = main_divisions(regions), regions.drop_duplicates("region_id")
@@ -58,7 +58,7 @@ class Dots:
     @classmethod
     def of(
         cls, objects: pd.DataFrame, colouring: Colouring, matrix: np.ndarray, prefix: str = ""
-    ) -> "Dots":
+    ) -> Dots:
         """`matrix` is (4, 4), and moves the positions in the columns `<prefix>z_um` and so on."""
         points = objects[[f"{prefix}{axis}_um" for axis in "zyx"]].to_numpy(np.float32)
         points = points @ matrix[:3, :3].T.astype(np.float32)
@@ -70,7 +70,7 @@ class Dots:
     def __len__(self) -> int:
         return len(self.codes)
 
-    def __getitem__(self, chosen: np.ndarray | slice) -> "Dots":
+    def __getitem__(self, chosen: np.ndarray | slice) -> Dots:
         return Dots(self.points_um[chosen], self.radii_um[chosen], self.codes[chosen])
 
 

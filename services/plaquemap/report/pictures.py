@@ -28,7 +28,7 @@ class Picture:
         extent_um: Iterable[float],
         sides: tuple[str, ...] = (),
         most: int = _MOST_PIXELS,
-    ) -> "Picture":
+    ) -> Picture:
         """From uint8 grey or RGB, which is averaged down to `most` pixels a side."""
         height_um, width_um = map(float, extent_um)
         return cls(image_uri(Image.fromarray(pixels), most), height_um, width_um, sides)

@@ -24,7 +24,7 @@ class Assembly:
         ranked = self.seams.sort_values(["weak", "confidence"], ascending=[False, True])
         return ranked.head(np.clip(ranked["weak"].sum(), *_LISTED)).to_dict("records")
 
-    def maps(self) -> list["SeamMap"]:
+    def maps(self) -> list[SeamMap]:
         """Of the sections with the most weak seams."""
         worst = self.seams.groupby("section")["weak"].sum().nlargest(_MAPS).index.sort_values()
         tables = self.positions, self.seams

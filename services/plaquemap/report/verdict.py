@@ -38,7 +38,7 @@ def of_marker(checks: Iterator[Check], name: str, markers: list[str]) -> list[Ch
     return [replace(c, topic=c.topic + suffix, anchor=f"{c.anchor}-{place}") for c in checks]
 
 
-def check_registration(quality: "Quality") -> Check:
+def check_registration(quality: Quality) -> Check:
     """A fit that failed gives no report, so this tells a narrow pass from a clear one."""
     narrow = (
         quality.agreement < _NARROW_AGREEMENT * quality.agreement_needed

@@ -31,7 +31,7 @@ _SLABS, _SLABS_ON_THE_PAGE = 9, 36
 @dataclass(frozen=True)
 class Registered:
     atlas_name: str
-    quality: "Quality"
+    quality: Quality
     overlay_png: bytes
 
 

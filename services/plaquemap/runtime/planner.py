@@ -53,7 +53,7 @@ class _Builder:
         self.step = step
         self._common = {"job": job, "folder": step.folder, "inputs": inputs, **common}
 
-    def then(self, title: str, action: Action, cut: Cut | None = None) -> "_Builder":
+    def then(self, title: str, action: Action, cut: Cut | None = None) -> _Builder:
         tasks = Tasks(Task(action=action, **self._common), cut)
         self.step.phases.append(Phase(title, tasks))
         return self

@@ -15,7 +15,7 @@ class SlideSteps:
         self._job = job.only(slide) if slide else job
         self._inputs = {role: need.folder for role, need in needs.items()}
 
-    def then(self, title: str, action: Action, cut: Cut | None = None) -> "SlideSteps":
+    def then(self, title: str, action: Action, cut: Cut | None = None) -> SlideSteps:
         task = SeriesTask(
             action=action, job=self._job, folder=self.step.folder, inputs=self._inputs
         )

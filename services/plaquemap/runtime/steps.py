@@ -59,7 +59,7 @@ class Step:
     name: str
     depends_on: Any
     """Everything besides `needs` that can change the result, with the algorithm's version."""
-    needs: Sequence["Step"] = ()
+    needs: Sequence[Step] = ()
     outputs: Sequence[str] = ()
     cut: str = ""
     """What the tasks depend on but the result does not. Half-done work must agree in it."""

@@ -29,7 +29,7 @@ class Foreground:
     intensity: np.ndarray
 
     @classmethod
-    def empty(cls) -> "Foreground":
+    def empty(cls) -> Foreground:
         return cls(np.empty((3, 0), "i4"), *(np.empty(0, t) for t in ("u1", "?", "u1", "f4")))
 
 

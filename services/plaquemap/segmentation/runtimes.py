@@ -9,7 +9,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from types import ModuleType
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -31,13 +31,12 @@ class Scores(NamedTuple):
     scores: np.ndarray
 
 
-Result = TypeVar("Result", Marks, Scores)
 Mark = Callable[[Iterable[np.ndarray]], Iterator[Marks]]
 """One result for each folded tile, in order, and valid until the next. It may read ahead."""
 
 
 @dataclass(frozen=True)
-class Runtime(Generic[Result]):
+class Runtime[Result: (Marks, Scores)]:
     name: str
     mark: Callable[[Iterable[np.ndarray]], Iterator[Result]]
 

@@ -25,7 +25,7 @@ def candidate_blocks(
         start = margin + np.multiply(np.unravel_index(cell, lattice), size)
         low, high = (start * scale).astype(int), np.ceil((start + size) * scale).astype(int)
         box = Box(triple(start.tolist()), triple((start + size).tolist()))
-        shares[box] = float(tissue[tuple(map(slice, low, high))].mean())
+        shares[box] = float(tissue[tuple(map(slice, low, high, strict=True))].mean())
     least = _LEAST_TISSUE * max(shares.values())
     return dict([item for item in shares.items() if item[1] >= least][:count])
 

@@ -65,7 +65,7 @@ def cut_tiles(
 
 def _crop(volume: np.ndarray, position: np.ndarray, shape: np.ndarray) -> np.ndarray:
     start = np.floor(position).astype(int)
-    image = volume[tuple(map(slice, start, start + shape + 1))].astype(np.float32)
+    image = volume[tuple(map(slice, start, start + shape + 1, strict=True))].astype(np.float32)
     for axis, share in enumerate(position - start):
         if share:  # Cubic convolution: linear interpolation would blur each tile differently.
             far = np.abs(np.arange(-2, 3) - share)

@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Sequence
-from typing import TypeVar
 
 import numpy as np
 import pandas as pd
@@ -36,7 +35,6 @@ from plaquemap.stitching.sharpening import LINEAR_VARIANCE, read_sharpened
 from plaquemap.stitching.solving import Solution, solve
 from plaquemap.store.base import Store
 
-_T = TypeVar("_T")
 # Every task of a section needs the shapes of all its tiles.
 _kept = functools.lru_cache(maxsize=4096)(StoredVolume)
 
@@ -165,7 +163,7 @@ def _section(task: Task) -> tuple[Acquisition, Section]:
     return acquisition, acquisition.sections[0]
 
 
-def _share(task: Task, work: Sequence[_T]) -> Sequence[_T]:
+def _share[T](task: Task, work: Sequence[T]) -> Sequence[T]:
     """The planner does not open the tiles, so it only says among how many tasks to divide."""
     number = task.region.start[2]
     return work[len(work) * number // task.shares : len(work) * (number + 1) // task.shares]

@@ -113,7 +113,7 @@ def _masked(
     return kept, Volume(share, job.overview, job.sample.orientation)
 
 
-def _edited(job: Job, store: Store, carried: "CarriedAtlas", atlas: Atlas) -> "CarriedAtlas":
+def _edited(job: Job, store: Store, carried: CarriedAtlas, atlas: Atlas) -> CarriedAtlas:
     from plaquemap.formats.corrections import read_annotation
     from plaquemap.formats.nifti_writer import write_nifti
     from plaquemap.measurement.corrections import relabelled

@@ -23,7 +23,7 @@ class Fold:
     """The folded plane that each plane goes to."""
 
     @classmethod
-    def of(cls, cohort: Cohort) -> "Fold":
+    def of(cls, cohort: Cohort) -> Fold:
         grid, midline = cohort.grid, cohort.midline
         if midline is None:
             raise InputError(

@@ -45,12 +45,12 @@ def read_endpoint() -> Endpoint:
     return Endpoint(url, region, access_key, secret_key, given("AWS_SESSION_TOKEN") or None)
 
 
-def connect() -> "Client":
+def connect() -> Client:
     return _client(read_endpoint())
 
 
 @functools.lru_cache(maxsize=4)
-def _client(endpoint: Endpoint) -> "Client":
+def _client(endpoint: Endpoint) -> Client:
     if not find_spec("minio"):
         raise InputError("s3:// needs the s3 extra. Install it: pip install 'plaquemap[s3]'")
     from plaquemap.store.client import Client

@@ -24,7 +24,7 @@ class Map:
     source: Reader
     grid: Grid
 
-    def on(self, bins: Grid, within: "Map | None" = None) -> tuple[np.ndarray, pd.DataFrame | None]:
+    def on(self, bins: Grid, within: Map | None = None) -> tuple[np.ndarray, pd.DataFrame | None]:
         """The share of each bin that is marked and, if this is a mask, its objects.
 
         What lies outside `within` does not count.
@@ -42,7 +42,7 @@ class Map:
     def shares_on(self, bins: Grid) -> np.ndarray:
         return read_resampled(_Shares(self), self.grid, bins)
 
-    def _reads_like(self, other: "Map") -> bool:
+    def _reads_like(self, other: Map) -> bool:
         return (self.grid, self.source.slow_axis) == (other.grid, other.source.slow_axis)
 
 

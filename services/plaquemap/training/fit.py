@@ -34,7 +34,7 @@ class Schedule:
     rate: float = 1.0
 
     @classmethod
-    def for_this_machine(cls) -> "Schedule":
+    def for_this_machine(cls) -> Schedule:
         if torch.cuda.is_available():
             return cls("cuda", steps=25_000, batch_voxels=1e7, pool=1000, steps_per_scene=2)
         return cls("cpu", steps=25_000, batch_voxels=1.6e6, pool=600, steps_per_scene=8)

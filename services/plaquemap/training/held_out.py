@@ -60,7 +60,7 @@ class Candidates:
     """Like the scores, of each clump. In voxels of the model."""
 
     @classmethod
-    def of(cls, ids: np.ndarray, scores: np.ndarray, true: np.ndarray, size: float) -> "Candidates":
+    def of(cls, ids: np.ndarray, scores: np.ndarray, true: np.ndarray, size: float) -> Candidates:
         """`scores` has one for each id, and `size` is that of the block's voxels."""
         either = (ids > 0) | (true > 0)
         clumps = cc3d.connected_components(ids > 0, connectivity=6)[either].astype(np.int64)

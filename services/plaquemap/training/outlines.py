@@ -28,7 +28,7 @@ def outline(block: LabelledBlock) -> np.ndarray:
     if not len(block.boxes):
         return np.zeros(block.image.shape, np.uint32)
     image, boxed = block.image.astype(np.float32), np.zeros(block.image.shape, bool)
-    insides = [tuple(map(slice, box[:3], box[3:])) for box in block.boxes]
+    insides = [tuple(map(slice, box[:3], box[3:], strict=True)) for box in block.boxes]
     for inside in insides:
         boxed[inside] = True
     noise = np.median(np.abs(np.diff(image)))
@@ -58,10 +58,10 @@ def _outline_all(image: np.ndarray, boxes: np.ndarray, boxed: np.ndarray) -> np.
     for number in np.argsort(-sides.prod(axis=1), kind="stable"):
         box, reach = boxes[number], np.ceil(_REACH * sides[number]).astype(int)
         corner = np.maximum(box[:3] - reach, 0)
-        around = tuple(map(slice, corner, box[3:] + reach))
+        around = tuple(map(slice, corner, box[3:] + reach, strict=True))
         start, stop = box[:3] - corner, box[3:] - corner
         barred = boxed[around].copy()
-        barred[tuple(map(slice, start, stop))] = False
+        barred[tuple(map(slice, start, stop, strict=True))] = False
         voxels = _grow(np.ascontiguousarray(image[around]), barred, start, stop, usual)
         ids[around][tuple(voxels.T)] = number + 1
     return ids

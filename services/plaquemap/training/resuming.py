@@ -4,7 +4,7 @@ import importlib.util
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import TypeVar, cast
+from typing import cast
 
 from plaquemap.core.errors import InputError
 from plaquemap.core.model import Model
@@ -15,8 +15,6 @@ from plaquemap.store.ownership import WORK, claim_folder
 
 _CHECKPOINTS, _RECEIPT = f"{WORK}/checkpoints", f"{WORK}/trained"
 TORCH = "torch", "onnx", "safetensors"
-
-Trained = TypeVar("Trained", Model, StainModel)
 
 
 def check_training(seed: int, steps: int | None, modules: Sequence[str] = TORCH) -> None:
@@ -35,7 +33,9 @@ def require(purpose: str, modules: Sequence[str] = TORCH) -> None:
         )
 
 
-def train_once(out: Path, key: str, learn: Callable[[Store], tuple[Trained, bytes]]) -> Trained:
+def train_once[Trained: (Model, StainModel)](
+    out: Path, key: str, learn: Callable[[Store], tuple[Trained, bytes]]
+) -> Trained:
     """`key` names the labels and settings. `learn` gets a store for checkpoints of that key."""
     with claim_folder(out, "train") as store:
         with suppress(InputError, FileNotFoundError):

@@ -35,7 +35,7 @@ class Surveyed:
     fold: int
 
     @classmethod
-    def of(cls, block: LabelledBlock, ids: np.ndarray, voxel_um: Vector, part: int) -> "Surveyed":
+    def of(cls, block: LabelledBlock, ids: np.ndarray, voxel_um: Vector, part: int) -> Surveyed:
         grid = Grid(block.image.shape, block.voxel_um)
         ids = labels_on(ids, grid, grid.resampled(voxel_um))
         # Mirrored at the far faces, as in a run.

@@ -54,9 +54,7 @@ def triton_segmenter(
 
 
 @contextmanager
-def _served(
-    address: str, name: str, tile: tuple[int, ...], patience_s: float
-) -> Iterator["_Model"]:
+def _served(address: str, name: str, tile: tuple[int, ...], patience_s: float) -> Iterator[_Model]:
     with InferenceServerClient(address) as client, _plain_errors(address):
         _await_model(client, name, patience_s)
         yield _Model(client, name, tile)

@@ -28,7 +28,7 @@ def tile_buffer(
     with ExitStack() as cleanup:
         try:
             buffer = cleanup.enter_context(_shared(client, shape))
-        except (OSError, InferenceServerException):  # No room, or Triton is on another host.
+        except OSError, InferenceServerException:  # No room, or Triton is on another host.
             buffer = None
         yield buffer or (np.zeros(shape, np.uint8), None)
 

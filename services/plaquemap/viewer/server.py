@@ -28,7 +28,7 @@ class Site:
         address = ng.server.get_server_url()
         self.files, self.made = f"{address}/{secret}/files", f"{address}/{secret}/made"
 
-    def show(self, scene: "Scene", image: InputPath) -> ng.Viewer:
+    def show(self, scene: Scene, image: InputPath) -> ng.Viewer:
         handlers = [
             (f"/{self._secret}/files/(.*)", Files, {"root": image}),
             (f"/{self._secret}/made/(.*)", Documents, {"documents": scene.documents}),

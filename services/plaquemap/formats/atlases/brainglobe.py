@@ -4,7 +4,7 @@ import difflib
 import hashlib
 import json
 from pathlib import Path
-from typing import Annotated, TypeVar, get_args
+from typing import Annotated, get_args
 
 import numpy as np
 import tifffile
@@ -33,7 +33,6 @@ from plaquemap.store.inputs import (
 
 _V2_INDEX, _V3_INDEX = "metadata.json", "manifest.json"
 _Length = Annotated[float, Field(gt=0, allow_inf_nan=False)]
-Model = TypeVar("Model", bound=BaseModel)
 
 
 class _Metadata(BaseModel):
@@ -282,7 +281,7 @@ def _check_sides(hemispheres: np.ndarray, annotation: np.ndarray, path: InputPat
             raise InputError(f"{path} must be {LEFT} (left) or {RIGHT} (right) all over the brain.")
 
 
-def _read_json(path: InputPath, model: type[Model]) -> Model:
+def _read_json[Model: BaseModel](path: InputPath, model: type[Model]) -> Model:
     try:
         return model.model_validate_json(read_text(path, MAX_NAMES_BYTES))
     except ValidationError as error:

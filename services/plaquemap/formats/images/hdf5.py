@@ -40,4 +40,4 @@ class Container:
 
 
 def read_unit(dataset: h5py.Dataset, shape: Shape) -> Shape:
-    return triple(map(min, dataset.chunks or (1, 1, shape[2]), shape))
+    return triple(map(min, dataset.chunks or (1, 1, shape[2]), shape, strict=True))

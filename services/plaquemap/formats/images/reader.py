@@ -87,7 +87,7 @@ class Reader(ABC):
         """Raise InputError for any damage that shows without reading pixels."""
         return
 
-    def coarsest_with(self, side: int) -> "Reader":
+    def coarsest_with(self, side: int) -> Reader:
         """The smallest stored copy of the image with about `side` voxels on its longest axis."""
         return self
 
@@ -136,7 +136,7 @@ def naming_damage(path: Place) -> Iterator[None]:
     """Turn whatever a format's library raises on a bad file into an InputError that names it."""
     try:
         yield
-    except (InputError, OutageError, MemoryError):
+    except InputError, OutageError, MemoryError:
         raise
     except FetchFailure as failure:
         raise failure.__cause__ or failure from None

@@ -22,7 +22,7 @@ def read_thumbnail(
     """
     source = source.coarsest_with(SIDE)
     piece = _piece(source)
-    counts = list(map(min, most, ceil_div(source.shape, piece)))
+    counts = list(map(min, most, ceil_div(source.shape, piece), strict=True))
     while math.prod(counts) * math.prod(piece) > budget_voxels and max(counts) > 1:
         counts[counts.index(max(counts))] -= 1
     picks = [_picks(*axis) for axis in zip(source.shape, piece, counts, most, strict=True)]

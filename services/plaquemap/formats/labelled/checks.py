@@ -116,9 +116,9 @@ def _bright(image: np.ndarray, boxes: np.ndarray) -> np.ndarray:
     for n in np.flatnonzero(_inside(boxes, image.shape)):
         start, stop = boxes[n, :3], boxes[n, 3:]
         corner = np.maximum(start - _RIM, 0)
-        around = image[tuple(map(slice, corner, stop + _RIM))].astype(np.float64)
+        around = image[tuple(map(slice, corner, stop + _RIM, strict=True))].astype(np.float64)
         within = np.zeros(around.shape, bool)
-        within[tuple(map(slice, start - corner, stop - corner))] = True
+        within[tuple(map(slice, start - corner, stop - corner, strict=True))] = True
         rim = around[~within]
         hits[n] = rim.size and around[within].mean() > rim.mean() + rim.std() / 2
     return hits

@@ -34,7 +34,7 @@ def read_shapes(path: Path, flat: bool = False) -> list[Mark]:
         where = f"{path}, feature {number}"
         try:
             shapes.append(_shape(where, feature))
-        except (AttributeError, LookupError, TypeError, ValueError, OverflowError):
+        except AttributeError, LookupError, TypeError, ValueError, OverflowError:
             raise InputError(f"{where} is not a GeoJSON polygon on a plane. {_CURE}") from None
     return shapes
 

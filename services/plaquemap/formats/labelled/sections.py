@@ -110,7 +110,7 @@ def parse_pixel_size(sizes: Sequence[float] | None) -> PixelSize | None:
             if sizes is None
             else TypeAdapter(tuple[Length, Length]).validate_python(sizes[-2:])
         )
-    except (ValidationError, TypeError):
+    except ValidationError, TypeError:
         raise InputError(f"--voxel-size cannot be {sizes!r:.60}. Give Y and X in µm.") from None
 
 

@@ -46,7 +46,8 @@ def blocks(job: SeriesJob, slide: Slide) -> Cut:
     grid, unit = job.levels(slide).working, block_unit(job, slide)
     if wanted := job.settings.block_size:
         return Cut(
-            grid.shape, round_up((1, *map(min, wanted[1:], grid.shape[1:])), (1, unit, unit))
+            grid.shape,
+            round_up((1, *map(min, wanted[1:], grid.shape[1:], strict=True)), (1, unit, unit)),
         )
     return _cut(slide, grid, _BLOCK_SIDE, unit)
 

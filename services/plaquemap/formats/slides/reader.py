@@ -29,7 +29,7 @@ class SlideReader(ABC):
         with naming_damage(self.path):
             return self._read(rows, columns)
 
-    def shrunk(self, at_most: float) -> tuple["SlideReader", float]:
+    def shrunk(self, at_most: float) -> tuple[SlideReader, float]:
         """The smallest stored copy with pixels `at_most` times as wide, and how wide they are."""
         return self, 1
 

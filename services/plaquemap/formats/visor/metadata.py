@@ -4,7 +4,7 @@ import json
 import re
 from collections import defaultdict
 from dataclasses import dataclass
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
@@ -18,7 +18,6 @@ from plaquemap.store.inputs import InputPath
 SELECTED = "selected.json"
 _MAX_BYTES = 2**22
 _TAKE = re.compile(r"slice_(\d{1,4})(_[\w.-]*)?", re.IGNORECASE)
-_T = TypeVar("_T")
 Wavelengths = tuple[str, ...] | None
 """None is all that a take has."""
 _Index = Annotated[int, Field(ge=0)]
@@ -141,7 +140,7 @@ def read_take(folder: InputPath, wavelengths: Wavelengths) -> Take:
     )
 
 
-def read_json(path: InputPath, model: type[_T]) -> _T:
+def read_json[T](path: InputPath, model: type[T]) -> T:
     try:
         content: Any = json.loads(read_text(path, _MAX_BYTES), object_pairs_hook=_once_each)
         return TypeAdapter(model).validate_python(content)

@@ -57,7 +57,7 @@ def fit_series(
     """`sections` are by rising position, and may be of several stains and at any rotation."""
     pictures = [_face_up(section).prepared(_SIZE) for section in sections]
     positions = np.array([section.position_um for section in sections])
-    chained = list(map(Chained, pictures, positions, chain_poses(pictures)))
+    chained = list(map(Chained, pictures, positions, chain_poses(pictures), strict=True))
     chosen = np.unique(((np.arange(_PROBES) + 0.5) / _PROBES * len(sections)).astype(int))
     probes = [chained[index] for index in chosen]
     side, planes, (forward, backward) = _find_side(probes, atlas, orientation, hemisphere)

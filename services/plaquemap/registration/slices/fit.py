@@ -76,7 +76,7 @@ def register_slices(
     return replace(pair.judged(warp), mirror_margin=margin)
 
 
-def _find_pose(pair: "_Pair", model: Model, mirrored: bool | None) -> tuple[np.ndarray, float]:
+def _find_pose(pair: _Pair, model: Model, mirrored: bool | None) -> tuple[np.ndarray, float]:
     """Brains are nearly symmetric, so each likely pose gets a small fit of its own."""
     tiny, small = pair.prepared(search.SIZE), pair.prepared(_TRIAL_SIZE)
     fits = [
@@ -99,7 +99,7 @@ class _Pair:
     sample: Picture
     target: Picture
 
-    def prepared(self, size: int) -> "_Pair":
+    def prepared(self, size: int) -> _Pair:
         return _Pair(self.sample.prepared(size), self.target.prepared(size))
 
     @property

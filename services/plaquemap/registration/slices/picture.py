@@ -32,7 +32,7 @@ class Plane:
         return transformed(np.linalg.inv(self.to_um), points_um)
 
     @classmethod
-    def around(cls, points_um: np.ndarray, pixel_um: float, margin_um: float = 0) -> "Plane":
+    def around(cls, points_um: np.ndarray, pixel_um: float, margin_um: float = 0) -> Plane:
         """The square pixels that cover (2, n) points."""
         rows, columns = np.ceil((np.ptp(points_um, axis=1) + 2 * margin_um) / pixel_um) + 1
         top, left = (points_um.min(axis=1) - margin_um).tolist()
@@ -65,7 +65,7 @@ class Picture:
         image, mask, unseen = interpolate(channels, self.plane.to_index(points_um))
         return image, mask, unseen
 
-    def prepared(self, size: int) -> "Picture":
+    def prepared(self, size: int) -> Picture:
         """Grey, with at most `size` square pixels along the tissue."""
         tissue = self.tissue_um
         length = float(np.ptp(tissue, axis=1).max()) + min(self.pixel_um)

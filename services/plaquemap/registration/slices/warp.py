@@ -38,12 +38,12 @@ class Warp:
         return transformed(self.affine, points_um) + shifts
 
     @classmethod
-    def through(cls, affine: np.ndarray, plane: Plane, landed_um: np.ndarray) -> "Warp":
+    def through(cls, affine: np.ndarray, plane: Plane, landed_um: np.ndarray) -> Warp:
         """The one that sends the pixels of `plane` to (2, y, x) points."""
         rest = landed_um - transformed(affine, plane.points_um)
         return cls(affine, rest.astype(np.float32), plane)
 
-    def inverse(self) -> "Warp":
+    def inverse(self) -> Warp:
         back = np.linalg.inv(self.affine)
         if not self.displacement_um.any():
             return Warp(back)
@@ -75,7 +75,7 @@ class Warp:
         }
 
     @classmethod
-    def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> "Warp":
+    def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> Warp:
         shifts = arrays["displacement_um"]
         pixel, origin = (tuple(arrays[key].tolist()) for key in ("pixel_um", "origin_um"))
         return cls(arrays["affine"], shifts, Plane(shifts.shape[1:], pixel, origin))

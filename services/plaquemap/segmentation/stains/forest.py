@@ -21,7 +21,7 @@ class Forest:
     nodes: np.ndarray
 
     @classmethod
-    def from_bytes(cls, content: bytes) -> "Forest":
+    def from_bytes(cls, content: bytes) -> Forest:
         damaged = InputError("The model's forest.npy is damaged. Restore it, or train again.")
         try:
             nodes = np.lib.format.read_array(io.BytesIO(content), allow_pickle=False)

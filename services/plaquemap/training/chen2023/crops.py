@@ -49,9 +49,9 @@ class Crops:
     def least_contrast(self) -> float:
         """Half the peak that nine boxes in ten reach."""
         peaks = [
-            image[tuple(map(slice, box[:3].astype(int), np.ceil(box[3:]).astype(int)))].max(
-                initial=0
-            )
+            image[
+                tuple(map(slice, box[:3].astype(int), np.ceil(box[3:]).astype(int), strict=True))
+            ].max(initial=0)
             for image, boxes in zip(self._images, self._boxes, strict=True)
             for box in boxes
         ]
@@ -69,7 +69,7 @@ class Crops:
         if len(boxes) and rng.random() < _ON_AN_OBJECT:
             centre = rng.choice(centres_and_sides(boxes)[0]) + rng.uniform(-0.4, 0.4, 3) * _CROP
         corner = (centre - _CROP / 2).clip(0, image.shape - _CROP).astype(int)
-        crop = image[tuple(map(slice, corner, corner + _CROP))]
+        crop = image[tuple(map(slice, corner, corner + _CROP, strict=True))]
         whole = boxes.reshape(-1, 2, 3) - corner
         shown = whole.clip(0, _CROP)
         volumes = [np.diff(ends, axis=1).prod(axis=(1, 2)) for ends in (shown, whole)]
