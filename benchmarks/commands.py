@@ -82,7 +82,8 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=31)
     seed = parser.parse_args().seed
-    small, large = (measure(times, seed) for times in (1, GROWTH))
+    # The first round compiles numba's kernels, which happens once after installing.
+    _, small, large = (measure(times, seed) for times in (1, 1, GROWTH))
     for name in COMMANDS:
         state(f"{name}, small", small[name].cpu_seconds, "CPU-s")
         state(f"{name}, large", large[name].cpu_seconds, "CPU-s")

@@ -9,7 +9,6 @@ import pytest
 from plaquemap.core.errors import InputError
 from plaquemap.core.geometry import Box
 from plaquemap.formats.images import companions, open_image
-from plaquemap.formats.images.mosaics import stored_tiles
 from plaquemap.formats.sample import describe_channel
 from tests.formats.vendor_files import CZI_FILES, VOXEL_UM, WRITERS, write_nd2
 
@@ -34,10 +33,9 @@ def test_a_stack_reads_back_with_its_voxel_size(tmp_path, suffix):
 @pytest.mark.parametrize("suffix", [".czi", ".xml", ".nd2"])
 def test_a_mosaic_gives_each_tile_and_its_place(tmp_path, suffix):
     path = written(tmp_path, suffix, tiles=3)
-    tiles = stored_tiles(path)
-    np.testing.assert_allclose([tile.start_px for tile in tiles], STARTS)
-    for tile, stack in zip(tiles, STACKS, strict=True):
-        source = open_image(path, 0, tile.part)
+    for part, stack in enumerate(STACKS):
+        source = open_image(path, 0, part)
+        np.testing.assert_allclose(source.starts_px, STARTS)
         np.testing.assert_array_equal(source.read(Box.of(source.shape)), stack[0])
     with pytest.raises(InputError, match="holds 3 tiles"):
         open_image(path, 0)
@@ -85,7 +83,7 @@ def test_a_czi_that_is_cut_anywhere_is_not_read_as_a_smaller_image(tmp_path):
     for length in range(path.stat().st_size - 100, 0, -499):
         os.truncate(path, length)
         with pytest.raises(InputError, match=r"brain\.czi is truncated or damaged"):
-            stored_tiles(path)
+            open_image(path, 0, 0)
 
 
 def test_a_czi_that_was_never_closed_is_not_salvaged(tmp_path):
@@ -148,7 +146,7 @@ def test_a_real_mesospim_data_set(data):
 
 def test_a_real_zeiss_mosaic_agrees_with_the_vendors_reader(data):
     path = data / "formats/czi/mosaic_test.czi"
-    assert [tile.start_px for tile in stored_tiles(path)] == [(0, 0, 0), (0, 0, 832)]
+    assert open_image(path, 0, 0).starts_px == [(0, 0, 0), (0, 0, 832)]
     source = open_image(path, part=1)
     assert source.voxel_um[1:] == (1.08333, 1.08333)
     # Of what pylibCZIrw 6.1 reads with roi=(924, 0, 832, 624).

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from scipy.spatial.transform import Rotation
 
+from plaquemap.core.alignment import Mapping
 from plaquemap.core.atlas import LEFT
 from plaquemap.core.placement import Placement
 from plaquemap.core.series import Slide, plane_grid
@@ -23,7 +24,8 @@ def cut(position_um):
     turn = Rotation.from_euler("x", position_um / 7, degrees=True).as_matrix()
     affine[:3, :3] = turn * [1, 1 / SHRINKAGE, 1 / SHRINKAGE]
     affine[:3, 3] = [position_um, 1150, 1550] - affine[:3, :3] @ [0, 1725, 1725]
-    placement = Placement.from_affine(affine)
+    flat = np.zeros((3, 1, 1, 1), np.float32), Grid((1, 1, 1), (1, 1, 1))
+    placement = Placement(Mapping(affine, *flat))
     points = GRID.to_um(np.indices(GRID.shape).reshape(3, -1).T)[:, 1:]
     voxels = tuple(np.rint(ATLAS.grid.to_index(placement(points))).astype(int).T)
     flat = np.ravel_multi_index(voxels, ATLAS.grid.shape, mode="clip").reshape(GRID.shape[1:])

@@ -37,11 +37,6 @@ class Placement:
         return np.abs(np.linalg.det(np.stack(slopes, axis=2)))
 
     @classmethod
-    def from_affine(cls, affine: np.ndarray) -> Placement:
-        """A flat section: (4, 4) from (depth, y, x) to the target."""
-        return cls(Mapping(affine, np.zeros((3, 1, 1, 1), np.float32), Grid((1, 1, 1), (1, 1, 1))))
-
-    @classmethod
     def sampled(
         cls,
         place: Callable[[np.ndarray], np.ndarray],

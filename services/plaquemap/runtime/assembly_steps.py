@@ -6,10 +6,10 @@ They are a job's only steps until they are done, since the size of that image is
 import math
 
 from plaquemap.core.acquisition import Section
-from plaquemap.core.geometry import Shape
-from plaquemap.core.messages import Action, Cut, Job, Task
+from plaquemap.core.messages import Job
 from plaquemap.formats import layout
-from plaquemap.runtime.steps import Phase, Step, Tasks
+from plaquemap.runtime.building import StepBuilder
+from plaquemap.runtime.steps import Step
 
 # Raise one when a change to that algorithm alters its results.
 _VERSIONS = {"section": 1, "assembly": 2}
@@ -42,26 +42,26 @@ def _section(job: Job, section: Section) -> Step:
     sample = job.sample.model_copy(
         update={"acquisition": whole.model_copy(update={"sections": (section,)})}
     )
-    then = _Phases(job.model_copy(update={"sample": sample}), step, {})
+    steps = StepBuilder(job.model_copy(update={"sample": sample}), step, {})
     name = f"section {section.number}" if whole.thick else "the tiles"
     tiles, channels = len(section.tiles), len(whole.channels)
     voxels = section.shapes.prod(axis=1)
     fused = voxels.sum() * math.prod(whole.voxel_um) / job.grid.voxel_um3
-    then("", "ingest.tiles.lay_out")
-    then(
+    steps.then("", "ingest.tiles.lay_out")
+    steps.then_each(
         f"Reading {name}",
         "ingest.tiles.shrink_tile",
         (tiles, channels, math.ceil(voxels.max() / _RAW_VOXELS_PER_TASK)),
     )
-    then("", "ingest.tiles.measure_seams", (1, 1, math.ceil(tiles / _TILES_PER_TASK)))
-    then("", "ingest.tiles.place_tiles")
-    then(
+    steps.then_each("", "ingest.tiles.measure_seams", (1, 1, math.ceil(tiles / _TILES_PER_TASK)))
+    steps.then("", "ingest.tiles.place_tiles")
+    steps.then_each(
         "" if whole.thick else "Fusing the tiles",
         "ingest.tiles.fuse",
         (1, channels, math.ceil(fused / _FUSED_VOXELS_PER_TASK)),
     )
     if whole.thick:
-        then("", "ingest.sections.survey")
+        steps.then("", "ingest.sections.survey")
     return step
 
 
@@ -74,27 +74,12 @@ def _assembly(job: Job, sections: dict[str, Step]) -> Step:
         list(sections.values()),
         [layout.POSITIONS, layout.SEAMS, *[layout.THICK_SECTIONS] * acquisition.thick],
     )
-    then = _Phases(job, step, {role: section.folder for role, section in sections.items()})
+    steps = StepBuilder(job, step, sections)
     if len(sections) > 1:
-        then("Matching cut faces", "ingest.sections.match_faces", (1, 1, len(sections) - 1))
-    if acquisition.thick:
-        then("", "ingest.sections.join")
-    then("", "ingest.tiles.sum_up")
-    return step
-
-
-class _Phases:
-    """Adds a phase to a step when it is called. A task's box is an index into `counts`."""
-
-    def __init__(self, job: Job, step: Step, inputs: dict[str, str]) -> None:
-        self._job, self._step, self._inputs = job, step, inputs
-
-    def __call__(self, title: str, action: Action, counts: Shape | None = None) -> None:
-        task = Task(
-            action=action,
-            job=self._job,
-            folder=self._step.folder,
-            inputs=self._inputs,
-            shares=counts[2] if counts else 1,
+        steps.then_each(
+            "Matching cut faces", "ingest.sections.match_faces", (1, 1, len(sections) - 1)
         )
-        self._step.phases.append(Phase(title, Tasks(task, counts and Cut(counts, (1, 1, 1)))))
+    if acquisition.thick:
+        steps.then("", "ingest.sections.join")
+    steps.then("", "ingest.tiles.sum_up")
+    return step

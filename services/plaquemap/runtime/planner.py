@@ -3,13 +3,14 @@
 from typing import Any
 
 from plaquemap.core.geometry import Grid, Shape
-from plaquemap.core.messages import Action, Cut, Job, SeriesJob, Task
+from plaquemap.core.messages import Cut, Job, SeriesJob
 from plaquemap.core.sample import Channel
 from plaquemap.core.sharding import reading_shape
 from plaquemap.formats import layout
 from plaquemap.runtime.assembly_steps import assembly_steps
+from plaquemap.runtime.building import StepBuilder
 from plaquemap.runtime.slide_planner import plan_series
-from plaquemap.runtime.steps import Phase, Step, Tasks
+from plaquemap.runtime.steps import Step
 
 # Raise one when a change to that algorithm alters its results, so that old ones are redone.
 _VERSIONS = {"image": 1, "tissue": 2, "registration": 1, "objects": 2, "stats": 1}
@@ -45,20 +46,6 @@ def plan(job: Job | SeriesJob) -> list[Step]:
     return list(dict.fromkeys(steps))
 
 
-class _Builder:
-    """Adds phases to a step. `needs` are the steps that it reads, by role."""
-
-    def __init__(self, job: Job, step: Step, needs: dict[str, Step], **common: Any) -> None:
-        inputs = {role: need.folder for role, need in needs.items()}
-        self.step = step
-        self._common = {"job": job, "folder": step.folder, "inputs": inputs, **common}
-
-    def then(self, title: str, action: Action, cut: Cut | None = None) -> _Builder:
-        tasks = Tasks(Task(action=action, **self._common), cut)
-        self.step.phases.append(Phase(title, tasks))
-        return self
-
-
 def _images(job: Job, raw: dict[str, Step], full_resolution: bool) -> tuple[Step, dict[str, Step]]:
     """The step that lays out the pyramid, and one that fills it for each marker."""
     name, prefix = ("full", layout.FULL_IMAGE) if full_resolution else ("image", layout.IMAGE)
@@ -66,11 +53,11 @@ def _images(job: Job, raw: dict[str, Step], full_resolution: bool) -> tuple[Step
     outputs = layout.image_keys(prefix, grid)
     outputs += [] if full_resolution else [f"{layout.LABELS}/zarr.json"]
     frame = Step(name, [_VERSIONS["image"], grid, job.dtype, list(job.sample.markers)], [], outputs)
-    _Builder(job, frame, {}, full_resolution=full_resolution).then("", "ingest.lay_out")
+    StepBuilder(job, frame, {}, full_resolution=full_resolution).then("", "ingest.lay_out")
     steps = {}
     for marker, channel in job.sample.markers.items():
         step = steps[marker] = Step(f"{name}-{marker}", _identity(channel), [frame, *raw.values()])
-        builder = _Builder(job, step, raw, marker=marker, full_resolution=full_resolution)
+        builder = StepBuilder(job, step, raw, marker=marker, full_resolution=full_resolution)
         title = f"Copying {marker}" if full_resolution else f"Reading {marker}"
         builder.then(title, "ingest.copy_box", _reading_boxes(job, channel, grid, layout.SHARD))
         builder.then("", "ingest.finish")
@@ -81,7 +68,7 @@ def _reference(job: Job, raw: dict[str, Step], reference: Channel) -> Step:
     depends_on = [_VERSIONS["image"], _identity(reference), job.overview]
     step = Step("reference", depends_on, list(raw.values()))
     boxes = _reading_boxes(job, reference, job.overview, _REFERENCE_BOX)
-    builder = _Builder(job, step, raw).then(
+    builder = StepBuilder(job, step, raw).then(
         "Reading the reference", "ingest.shrink_reference", boxes
     )
     return builder.then("", "ingest.finish_reference").step
@@ -90,7 +77,7 @@ def _reference(job: Job, raw: dict[str, Step], reference: Channel) -> Step:
 def _tissue(job: Job, anatomy: Step, image: Step) -> Step:
     needs = {"anatomy": anatomy} | ({"image": image} if job.sample.acquisition else {})
     step = Step("tissue", [_VERSIONS["tissue"], job.settings.tissue], list(needs.values()))
-    return _Builder(job, step, needs).then("", "preprocess.outline_tissue").step
+    return StepBuilder(job, step, needs).then("", "preprocess.outline_tissue").step
 
 
 def _registration(job: Job, anatomy: Step, tissue: Step) -> Step:
@@ -100,7 +87,7 @@ def _registration(job: Job, anatomy: Step, tissue: Step) -> Step:
     step = Step(
         "registration", [*depends_on, *job.corrections.landmarks], [anatomy, tissue], outputs
     )
-    builder = _Builder(job, step, {"anatomy": anatomy, "tissue": tissue})
+    builder = StepBuilder(job, step, {"anatomy": anatomy, "tissue": tissue})
     return builder.then("Registering", "register.register_sample").step
 
 
@@ -112,7 +99,7 @@ def _objects(job: Job, marker: str, image: Step, tissue: Step) -> Step:
         [layout.labels_prefix(marker, list(job.sample.markers))],
         cut=str(job.block_shape),
     )
-    builder = _Builder(job, step, {"image": image, "tissue": tissue}, marker=marker)
+    builder = StepBuilder(job, step, {"image": image, "tissue": tissue}, marker=marker)
     builder.then("", "preprocess.survey")
     builder.then(f"Detecting {marker}", "detect.detect_block", job.cut)
     builder.then("", "postprocess.merge")
@@ -144,7 +131,7 @@ def _stats(
             layout.REPORT,
         ],
     )
-    return _Builder(job, step, needs).then("Measuring", "stats.quantify_sample").step
+    return StepBuilder(job, step, needs).then("Measuring", "stats.quantify_sample").step
 
 
 def _identity(channel: Channel) -> list[Any]:

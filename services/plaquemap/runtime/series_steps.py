@@ -2,7 +2,7 @@
 
 from plaquemap.core.messages import SeriesJob
 from plaquemap.formats.slides import layout
-from plaquemap.runtime.slide_steps import SlideSteps
+from plaquemap.runtime.building import StepBuilder
 from plaquemap.runtime.steps import Step
 
 # Raise it when a change to the algorithm alters its results, so that old ones are redone.
@@ -20,5 +20,5 @@ def placing_step(job: SeriesJob, tissues: dict[str, Step]) -> Step:
         [slide.model_dump(include=_PLACED_BY) for slide in series.slides],
     ]
     step = Step("placing", depends_on, list(tissues.values()), [layout.OVERLAY, layout.STACK])
-    steps = SlideSteps(job, step, tissues)
+    steps = StepBuilder(job, step, tissues)
     return steps.then("Placing sections in the atlas", "register.series.place_series").step

@@ -8,8 +8,8 @@ from plaquemap.core.series import Slide
 from plaquemap.formats import layout as run_layout
 from plaquemap.formats.slides import layout
 from plaquemap.runtime.blockface_steps import pet_step, placing_steps
+from plaquemap.runtime.building import StepBuilder
 from plaquemap.runtime.series_steps import placing_step
-from plaquemap.runtime.slide_steps import SlideSteps
 from plaquemap.runtime.steps import Step
 
 # Raise one when a change to that algorithm alters its results, so that old ones are redone.
@@ -50,7 +50,7 @@ def _image(job: SeriesJob, slide: Slide) -> Step:
     parts = ["zarr.json", *range(layout.level_count(job, slide))]
     depends_on = [_VERSIONS["image"], slide.fingerprint, slide.grid, job.levels(slide), prefix]
     step = Step(f"image-{slide.name}", depends_on, [], [f"{prefix}/{part}" for part in parts])
-    steps = SlideSteps(job, step, {}, slide)
+    steps = StepBuilder(job.only(slide), step, {})
     if slide.tiles:
         steps.then(f"Stitching {slide.name}", "ingest.slides.stitch")
     steps.then(f"Reading {slide.name}" * (len(boxes) > 1), "ingest.slides.copy_box", boxes)
@@ -62,7 +62,7 @@ def _tissue(job: SeriesJob, slide: Slide, image: Step) -> Step:
     depends_on = [_VERSIONS["tissue"], job.settings.tissue, *map(job.series.fingerprint_of, masks)]
     step = Step(f"tissue-{slide.name}", depends_on, [image])
     return (
-        SlideSteps(job, step, {"image": image}, slide)
+        StepBuilder(job.only(slide), step, {"image": image})
         .then("", "preprocess.slides.outline_tissue")
         .step
     )
@@ -77,7 +77,7 @@ def _objects(job: SeriesJob, slide: Slide, image: Step, tissue: Step) -> Step:
         [labels, f"{labels.rpartition('/')[0]}/zarr.json"],
         cut=str(blocks.unit),
     )
-    steps = SlideSteps(job, step, {"image": image, "tissue": tissue}, slide)
+    steps = StepBuilder(job.only(slide), step, {"image": image, "tissue": tissue})
     steps.then(f"Detecting {slide.name}", "detect.slides.detect_block", blocks)
     steps.then("", "postprocess.slides.merge")
     steps.then("", "postprocess.slides.label_block", blocks)
@@ -101,10 +101,10 @@ def _maps(job: SeriesJob, needs: dict[str, Step]) -> Step:
     rows = [slide.model_dump(include=_TABULATED) for slide in series.all_slides]
     depends_on = [_VERSIONS["maps"], chosen, rows, len(series.controls), series.positions_known]
     step = Step("maps", depends_on, list(needs.values()), outputs)
-    return SlideSteps(job, step, needs).then("Measuring", "stats.slides.quantify_series").step
+    return StepBuilder(job, step, needs).then("Measuring", "stats.slides.quantify_series").step
 
 
 def _report(job: SeriesJob, needs: dict[str, Step]) -> Step:
     depends_on = [_VERSIONS["report"], job.notes, job.series.lost]
     step = Step("stats", depends_on, list(needs.values()), [run_layout.REPORT])
-    return SlideSteps(job, step, needs).then("", "stats.slides.report_series").step
+    return StepBuilder(job, step, needs).then("", "stats.slides.report_series").step

@@ -23,7 +23,7 @@ MOSAIC_SUFFIXES = (".xml", ".czi", ".nd2")
 def open_image(place: Place, channel: int | None = None, part: int | None = None) -> Reader:
     """Open one channel, reading no pixels. Only an image with one channel needs none chosen.
 
-    `part` chooses among the tiles of a file that holds several: see `mosaics.stored_tiles`.
+    `part` chooses among the tiles of a file that holds several: see `Mosaic.starts_px`.
     """
     path = reach(place)
     with naming_damage(path):

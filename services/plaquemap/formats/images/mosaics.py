@@ -1,20 +1,9 @@
 """Files that may hold several tiles, each with its place on the stage."""
 
-from dataclasses import dataclass
-
 from plaquemap.core.errors import InputError
 from plaquemap.core.geometry import Vector
-from plaquemap.core.places import Place
-from plaquemap.formats.images import open_image
 from plaquemap.formats.images.reader import Reader
 from plaquemap.store.inputs import InputPath
-
-
-@dataclass(frozen=True)
-class StoredTile:
-    part: int
-    """What `open_image` takes to read this tile."""
-    start_px: Vector
 
 
 class Mosaic(Reader):
@@ -39,10 +28,3 @@ class Mosaic(Reader):
         if (self._part or 0) >= len(starts_px):
             raise InputError(f"{self.path} has no tile {self._part or 0}. Export it again.")
         return self._part or 0
-
-
-def stored_tiles(place: Place) -> list[StoredTile]:
-    """Of a CZI, ND2 or BigDataViewer file. Any other image is one tile."""
-    source = open_image(place, 0, part=0)
-    starts = source.starts_px if isinstance(source, Mosaic) else [(0.0, 0.0, 0.0)]
-    return [StoredTile(part, start) for part, start in enumerate(starts)]
