@@ -7,6 +7,7 @@ from scipy.spatial.transform import Rotation
 
 from plaquemap.core.alignment import Mapping
 from plaquemap.core.atlas import LEFT
+from plaquemap.core.geometry import Grid
 from plaquemap.core.placement import Placement
 from plaquemap.core.series import Slide, plane_grid
 from plaquemap.measurement.profiles import Areas

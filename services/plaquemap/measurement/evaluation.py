@@ -6,7 +6,7 @@ from dataclasses import astuple, dataclass
 
 import numpy as np
 import pandas as pd
-from scipy import ndimage, sparse
+from scipy import sparse
 from scipy.spatial import KDTree
 
 from plaquemap.core.geometry import Vector
@@ -50,13 +50,27 @@ class Scores:
 
 def tally(found: np.ndarray, true: np.ndarray, voxel_um: Vector | None) -> Tally:
     """Compare two volumes of ids. Without a voxel size there are no distances."""
-    either = (found > 0) | (true > 0)
-    found_ids, true_ids = found[either], true[either]
+    return _tally(*_marked(found, true), found.shape, voxel_um)
+
+
+def _marked(found: np.ndarray, true: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The flat index and both ids of each voxel that either marks. Few are, so all else is fast."""
+    index = np.flatnonzero(np.logical_or(found, true))
+    return index, found.take(index), true.take(index)
+
+
+def _tally(
+    index: np.ndarray,
+    found_ids: np.ndarray,
+    true_ids: np.ndarray,
+    shape: tuple[int, ...],
+    voxel_um: Vector | None,
+) -> Tally:
     both = (found_ids > 0) & (true_ids > 0)
     score = match_objects(found_ids, true_ids)
     voxel_um3 = math.prod(voxel_um) if voxel_um else 1.0
     return Tally(
-        hd95_um=_hd95(found > 0, true > 0, voxel_um) if voxel_um else math.nan,
+        hd95_um=_hd95(index[found_ids > 0], index[true_ids > 0], shape, voxel_um),
         true_volume=int(np.count_nonzero(true_ids)) * voxel_um3,
         found_volume=int(np.count_nonzero(found_ids)) * voxel_um3,
         shared_volume=int(both.sum()) * voxel_um3,
@@ -69,6 +83,7 @@ def tally(found: np.ndarray, true: np.ndarray, voxel_um: Vector | None) -> Tally
 
 def tally_by_size(found: np.ndarray, true: np.ndarray, voxel_um: Vector) -> dict[str, Tally]:
     """A found object is in the class of the true one that it overlaps most, or else in its own."""
+    volume_shape, (index, found, true) = found.shape, _marked(found, true)
     voxels = (np.bincount(ids[ids > 0], minlength=1) for ids in (found, true))
     found_class, true_class = (
         size_classes(pd.DataFrame({"volume_um3": n * math.prod(voxel_um)})) for n in voxels
@@ -79,7 +94,13 @@ def tally_by_size(found: np.ndarray, true: np.ndarray, voxel_um: Vector) -> dict
     touched = shared.argmax(axis=1)
     found_class = np.where(touched > 0, true_class[touched], found_class)
     return {
-        name: tally(found * (found_class == n)[found], true * (true_class == n)[true], voxel_um)
+        name: _tally(
+            index,
+            found * (found_class == n)[found],
+            true * (true_class == n)[true],
+            volume_shape,
+            voxel_um,
+        )
         for n, name in enumerate(SIZE_CLASSES)
     }
 
@@ -111,14 +132,24 @@ def _share(part: float, whole: float) -> float:
     return part / whole if whole else math.nan
 
 
-def _hd95(found: np.ndarray, true: np.ndarray, voxel_um: Vector) -> float:
-    if not (found.any() and true.any()):
+def _hd95(
+    found: np.ndarray, true: np.ndarray, shape: tuple[int, ...], voxel_um: Vector | None
+) -> float:
+    """Between two sets of flat indices."""
+    if not (voxel_um and len(found) and len(true)):
         return math.nan
-    ours, theirs = (np.argwhere(_surface(mask)) * voxel_um for mask in (found, true))
+    ours, theirs = (_surface(index, shape) * voxel_um for index in (found, true))
     distances = [KDTree(theirs).query(ours)[0], KDTree(ours).query(theirs)[0]]
     return float(np.percentile(np.concatenate(distances), 95))
 
 
-def _surface(mask: np.ndarray) -> np.ndarray:
-    """In a single plane, it is the outline."""
-    return mask & ~ndimage.binary_erosion(mask.squeeze()).reshape(mask.shape)
+def _surface(index: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """The places of the voxels that lack a neighbour. In a single plane, that is the outline."""
+    mask, inner = np.zeros(math.prod(shape), bool), np.ones(len(index), bool)
+    mask[index] = True
+    places = np.unravel_index(index, shape)
+    for axis in np.flatnonzero(np.greater(shape, 1)):
+        step = math.prod(shape[axis + 1 :])
+        inner &= (places[axis] > 0) & (places[axis] < shape[axis] - 1)
+        inner &= mask.take(index - step, mode="clip") & mask.take(index + step, mode="clip")
+    return np.stack([place[~inner] for place in places], axis=1)
