@@ -19,7 +19,7 @@ _PACKAGES = {
     "preprocess": f"{_READERS} numba opencv-python-headless pillow",
     "detect": f"{_READERS} numba opencv-python-headless openvino pillow tritonclient",
     "postprocess": "numba opencv-python-headless scipy tensorstore",
-    "register": f"{_READERS} connected-components-3d edt itk-elastix opencv-python-headless "
+    "register": f"{_READERS} connected-components-3d edt opencv-python-headless "
     "pandas pillow pyarrow simpleitk",
     "stats": f"{_READERS} connected-components-3d edt jinja2 matplotlib numba openpyxl pandas "
     "opencv-python-headless pillow pyarrow pyyaml tqdm",

@@ -129,7 +129,7 @@ def test_a_samples_own_model_is_in_triton_while_it_runs(deployed):
     record = json.loads(samples.read(site, "mouse/run.json"))
     assert record["model_sha256"] == load_model(brain.folder / "own").sha256
     assert [name.split(",")[0] for name in record["runtimes"]["plaque"]] == ["Triton"]
-    assert record["versions"]["itk-elastix"] == distribution("itk-elastix").version
+    assert record["versions"]["simpleitk"] == distribution("simpleitk").version
     query = "count by (model) (max_over_time(nv_inference_count[1h]) > 0)"
     (used,) = deployed.prometheus.ask("query", query=query)["result"]
     assert used["metric"]["model"] == served_name(record["model_sha256"], exact=False)

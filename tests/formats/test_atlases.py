@@ -92,8 +92,7 @@ reaching_out = ("socket.connect", "socket.getaddrinfo", "socket.gethostbyname", 
 sys.addaudithook(lambda event, _: event in reaching_out and os._exit(3))
 from plaquemap import InputError
 from plaquemap.formats.atlases import load_atlas
-from plaquemap.registration.elastix import load_elastix
-load_elastix()
+import plaquemap.registration.elastix
 print(load_atlas("toy_40um").grid == load_atlas("old_40um").grid)
 try:
     load_atlas("allen_mouse_25")

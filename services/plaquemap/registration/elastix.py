@@ -4,8 +4,9 @@ elastix is given both brains at the size of a mouse's, in mm, so one set of para
 species. It runs on one thread: with more, its sums and so its results depend on their number.
 """
 
-import threading
+import tempfile
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -138,57 +139,38 @@ def _as_mapping(task: Task, found: dict[str, np.ndarray], grid: Grid) -> Mapping
     return Mapping(task.affine, np.moveaxis(vectors, -1, 0)[::-1].astype(np.float32), grid)
 
 
-def load_elastix() -> tuple[Any, Any, Any]:
-    """itk, and its classes for a registration and for parameters.
-
-    Asking `itk` for them by name would load 30 other modules, 9 s and 500 MB, that go unused.
-    """
-    import itkConfig
-
-    itkConfig.DefaultFactoryLoading = False
-    import itk
-    from itk.support.lazy import ITKLazyLoadLock, LazyITKModule
-
-    # Its own lock is a semaphore, which Python reports as leaked when a worker is stopped.
-    LazyITKModule.set_lock(threading.RLock())
-    ITKLazyLoadLock.mp_lock = None
-    itk.image_from_array(np.zeros((1, 1, 1), np.float32))  # Loads what elastix builds on.
-    from itk.elxParameterObjectPython import elastixParameterObject
-    from itk.itkElastixRegistrationMethodPython import itkElastixRegistrationMethodIF3IF3
-
-    return itk, itkElastixRegistrationMethodIF3IF3, elastixParameterObject
-
-
 def _run(task: Task, settings: dict[str, Any]) -> dict[str, np.ndarray]:
-    itk, registration_class, parameters_class = load_elastix()
-
-    def image(array: np.ndarray, grid: Grid, unit_um: float) -> Any:
-        result = itk.image_from_array(np.ascontiguousarray(array))
-        result.SetSpacing([length / unit_um for length in grid.voxel_um[::-1]])
-        result.SetOrigin([length / unit_um for length in grid.origin_um[::-1]])
-        return result
-
-    def parameters(values: dict[str, Any]) -> Any:
-        result = parameters_class.New()
-        result.AddParameterMap({key: [str(v) for v in np.ravel(values[key])] for key in values})
-        return result
-
     sample_unit, target_unit = task.units_um
-    method = registration_class.New()
-    method.SetFixedImage(image(task.sample.image, task.sample.grid, sample_unit))
-    method.SetFixedMask(image(task.compared.astype(np.uint8), task.sample.grid, sample_unit))
-    method.SetMovingImage(image(task.target.image, task.target.grid, target_unit))
-    method.SetParameterObject(parameters(settings))
-    method.SetInitialTransformParameterObject(parameters(_initial(task.scaled_affine)))
+    method = sitk.ElastixImageFilter()
+    method.SetFixedImage(_image(task.sample.image, task.sample.grid, sample_unit))
+    method.SetFixedMask(_image(task.compared.astype(np.uint8), task.sample.grid, sample_unit))
+    method.SetMovingImage(_image(task.target.image, task.target.grid, target_unit))
+    method.SetParameterMap(_as_text(settings))
     method.SetNumberOfThreads(1)
-    try:
-        method.Update()
-    except RuntimeError as error:
-        raise LostOverlap(str(error)) from error
-    results = method.GetTransformParameterObject()
-    found = results.GetParameterMap(results.GetNumberOfParameterMaps() - 1)
+    method.LogToConsoleOff()
+    with tempfile.TemporaryDirectory(prefix="plaquemap-") as folder:
+        start = str(Path(folder, "start.txt"))
+        method.WriteParameterFile(_as_text(_initial(task.scaled_affine)), start)
+        method.SetInitialTransformParameterFileName(start)
+        method.RemoveOutputDirectory()
+        try:
+            method.Execute()
+        except RuntimeError as error:
+            raise LostOverlap(str(error)) from error
+    found = method.GetTransformParameterMaps()[-1]
     wanted = ("TransformParameters", "CenterOfRotationPoint", "Grid")
     return {key: np.array(found[key], float) for key in found if key.startswith(wanted)}
+
+
+def _image(array: np.ndarray, grid: Grid, unit_um: float) -> sitk.Image:
+    image = sitk.GetImageFromArray(array)
+    image.SetSpacing([length / unit_um for length in grid.voxel_um[::-1]])
+    image.SetOrigin([length / unit_um for length in grid.origin_um[::-1]])
+    return image
+
+
+def _as_text(parameters: dict[str, Any]) -> dict[str, list[str]]:
+    return {key: [str(v) for v in np.ravel(value)] for key, value in parameters.items()}
 
 
 def _initial(affine: np.ndarray) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from plaquemap.core.messages import BaseTask
 from plaquemap.runtime.steps import receipt_key
 from plaquemap.store.base import Store
 
-_LIBRARIES = ("plaquemap", "numpy", "scipy", "numba", "openvino", "itk-elastix", "tensorstore")
+_LIBRARIES = ("plaquemap", "numpy", "scipy", "numba", "openvino", "simpleitk", "tensorstore")
 
 
 def perform(task: BaseTask, store: Store) -> None:
