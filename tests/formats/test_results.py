@@ -57,7 +57,7 @@ def test_what_was_not_imaged_is_an_empty_cell_and_ids_stay_whole(tmp_path):
 
 def test_names_stay_text_in_a_spreadsheet(tmp_path):
     formulas = ["=1+1", "+SUM(A1)", "-2+3", "@A1", "\t=1", " =1"]
-    plain = ['a, "b"\nc', "Aβ", "CA1-2", "NA"]
+    plain = ['a, "b"\nc', "Aβ", "CA1-2", "NA", "-3", "+1,5e3"]
     names = formulas + plain
     table = pd.DataFrame({"name": names, "marker": pd.Categorical(names), "x_um": -1.5})
     write_csv(tmp_path / "table.csv", table)

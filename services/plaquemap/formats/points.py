@@ -1,16 +1,16 @@
 """Tables of points. Columns other than the coordinates pass through as they were written."""
 
 import csv
-import re
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 
 from plaquemap.formats.delimited import Table, read_delimited
+from plaquemap.formats.formulas import defused
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
 _COORDINATES = ("z_um", "y_um", "x_um")
-_FORMULA = re.compile(r"[=@]|[+-](?![\d.,]+([eE][+-]?\d+)?$)")
 
 
 def read_points(path: Path) -> tuple[np.ndarray, Table]:
@@ -22,7 +22,7 @@ def read_points(path: Path) -> tuple[np.ndarray, Table]:
 def write_points(path: Path, points_um: np.ndarray, table: Table) -> None:
     """Write `table` with other coordinates."""
     columns = {
-        name: [_as_text(cell) for cell in (table.headings[name], *cells)]
+        name: defused(pa.array([table.headings[name], *cells])).to_pylist()
         for name, cells in table.columns.items()
         if name not in _COORDINATES
     }
@@ -31,8 +31,3 @@ def write_points(path: Path, points_um: np.ndarray, table: Table) -> None:
     with path.open("w", encoding="utf-8", newline="") as file:
         rows = zip(*(columns[name] for name in table.columns), strict=True)
         csv.writer(file, lineterminator="\n").writerows(rows)
-
-
-def _as_text(cell: str) -> str:
-    """An apostrophe stops a spreadsheet from running a cell. Signed numbers need none."""
-    return f"'{cell}" if _FORMULA.match(cell) else cell

@@ -7,15 +7,14 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 from pyarrow import csv, parquet
 
 from plaquemap.core.geometry import Volume
 from plaquemap.core.quantities import Quantities
+from plaquemap.formats.formulas import defused
 from plaquemap.formats.layout import load_key
 from plaquemap.store.base import Store
 
-_FORMULA_START = r"^(\s*[=+\-@]|[\t\r])"
 _CSV_OPTIONS = csv.WriteOptions(quoting_header="none")
 
 
@@ -61,12 +60,7 @@ def write_csv(path: Path, table: pd.DataFrame) -> None:
 
 
 def _defused(plain: pa.Table) -> pa.Table:
-    columns = [
-        pc.replace_substring_regex(column, _FORMULA_START, r"'\1")
-        if column.type == pa.string()
-        else column
-        for column in plain.columns
-    ]
+    columns = [defused(cells) if cells.type == pa.string() else cells for cells in plain.columns]
     return pa.table(columns, plain.column_names)
 
 
