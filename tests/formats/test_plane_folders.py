@@ -81,6 +81,13 @@ def test_a_folder_without_planes_is_refused(names, message):
         order_planes(FOLDER, names)
 
 
+def test_the_folder_above_the_images_is_told_what_to_give(tmp_path):
+    (tmp_path / "images").mkdir()
+    (tmp_path / "sections.csv").touch()
+    with pytest.raises(InputError, match=r"Give the table .*sections.csv\), or .*/images\)"):
+        open_image(tmp_path)
+
+
 @pytest.fixture
 def folder(tmp_path):
     for z in range(5):
