@@ -23,6 +23,7 @@ from plaquemap.stitching.deskew import Deskewed, corner_um
 from plaquemap.stitching.sharpening import read_sharpened, sharpen
 
 TAKE = "visor_raw_images/slice_1_10x.zarr"
+IN_SLICE = "visor_recon_transforms/me_20250101/slice_1_10x/raw_to_slice"
 SPOTS_UM = np.array([[30, 40, 50], [70, 150, 120], [50, 230, 30]])
 
 
@@ -65,12 +66,18 @@ def test_sharpening_undoes_the_spread_of_an_interpolation_and_keeps_the_light():
 
 
 def imaged(vsr, **optics):
+    add_slice(vsr, 1, **optics)
+    return vsr
+
+
+def add_slice(vsr, number, jitter_um=0, **optics):
     places = np.moveaxis(np.indices((25, 70, 40)), 0, -1) * 4.0
     squares = ((places[..., None, :] - SPOTS_UM) ** 2).sum(axis=-1)
     light = (10_000 * np.exp(-squares / 72)).sum(axis=-1).astype(np.float32)
-    microscope = Microscope(2.0, columns=90, overlap=0.35, jitter_um=0, vignetting=0, **optics)
-    write_slice(vsr, 1, [light, light / 2], (4.0, 4.0, 4.0), microscope, 0)
-    return vsr
+    microscope = Microscope(
+        2.0, columns=90, overlap=0.35, jitter_um=jitter_um, vignetting=0, **optics
+    )
+    return write_slice(vsr, number, [light, light / 2], (4.0, 4.0, 4.0), microscope, 0)
 
 
 @pytest.fixture(scope="module")
@@ -83,12 +90,12 @@ def vsr(whole, tmp_path):
     return shutil.copytree(whole, tmp_path / whole.name)
 
 
-def assert_round_and_in_place(found):
+def assert_round_and_in_place(found, origin_um=(0, 60_000, 20_000), section=0):
     """In the frame of the first stack's stage position, where the simulator put the spots."""
     seen = 0
-    for tile in found.sections[0].tiles:
+    for tile in found.sections[section].tiles:
         image = open_tile(tile.files[0]).read(Box.of(tile.shape))
-        places = (np.argwhere(image > 4000) + tile.stage_px) * found.voxel_um - (0, 60_000, 20_000)
+        places = (np.argwhere(image > 4000) + tile.stage_px) * found.voxel_um - origin_um
         for spot in SPOTS_UM:
             near = places[np.linalg.norm(places - spot, axis=1) < 25]
             if len(near) > 50:
@@ -115,6 +122,62 @@ def test_a_stored_transform_overrules_the_usual_angle(tmp_path, axes):
     (folder / "affine.tfm").write_text("Transform: AffineTransform_double_3_3\nParameters: 1 2")
     with pytest.raises(InputError, match=r"affine\.tfm.*--sheet-angle"):
         read_vsr(vsr)
+
+
+def placed_in_slice(vsr, step=3.5, axes=(0, 1, 2), jitter_um=10, unit_um=1):
+    """A sheet at 120°, a stage that errs, and a raw_to_slice for each stack that knows of both."""
+    errors_um = add_slice(vsr, 1, jitter_um, step_um=step, degrees=120)
+    stacks = json.loads((vsr / TAKE / "zarr.json").read_text())["attributes"]["visor"]
+    frames = json.loads((vsr / TAKE / "0/zarr.json").read_text())["shape"][2]
+    matrix, centre = np.array([[0, 3**0.5, 0], [0, 0, 2], [step, 1, 0]]), np.array([7.0, 11, 13])
+    for stack, error_um in zip(stacks["visor_stacks"], errors_um, strict=True):
+        x, y = 1000 * np.subtract(stack["position"], (20, 60))
+        first_um = error_um + np.array([0, y, x + (frames - 1) * max(0, -step)])
+        own, shift = matrix[list(axes)] / unit_um, first_um[list(axes)] / unit_um
+        transform = sitk.AffineTransform(own.ravel(), shift + own @ centre - centre, centre)
+        folder = vsr / IN_SLICE / f"{stack['index']}/0"
+        folder.mkdir(parents=True)
+        sitk.WriteTransform(transform, folder / "affine.tfm")
+    return vsr
+
+
+@pytest.mark.parametrize(("step", "axes"), [(3.5, (0, 1, 2)), (-3.5, (2, 1, 0))])
+def test_raw_to_slice_undoes_the_stages_errors(tmp_path, step, axes):
+    vsr = placed_in_slice(tmp_path / "a.vsr", step, axes)
+    found = read_vsr(vsr)
+    assert_round_and_in_place(found, (0, 0, 0))
+    assert all(tile.files[0].slant == tile.files[1].slant for tile in found.sections[0].tiles)
+    with pytest.raises(AssertionError):
+        assert_round_and_in_place(read_vsr(vsr, angle=120))
+    # Other steps stretch a stack from its near end, whichever way it was scanned.
+    longer = read_vsr(vsr, (4.2, 2, 2))
+    assert longer.voxel_um == pytest.approx((3**0.5, 2, 4.2))
+    for ours, theirs in zip(longer.sections[0].tiles, found.sections[0].tiles, strict=True):
+        assert ours.stage_px[2] * 4.2 == pytest.approx(theirs.stage_px[2] * 3.5)
+
+
+@pytest.mark.parametrize("step", [3.5, -3.5])
+def test_stacks_without_a_raw_to_slice_take_its_angle_and_the_stages_position(tmp_path, step):
+    vsr = placed_in_slice(tmp_path / "a.vsr", step, jitter_um=0)
+    add_slice(vsr, 2, step_um=-step, degrees=120)
+    assert_round_and_in_place(read_vsr(vsr), section=1)
+    shutil.rmtree(vsr / IN_SLICE / "1")
+    assert_round_and_in_place(read_vsr(vsr))
+
+
+def test_a_transform_in_another_unit_is_refused(tmp_path):
+    vsr = placed_in_slice(tmp_path / "a.vsr", unit_um=4)
+    with pytest.raises(InputError, match=r"steps of 0.875 × 0.5 × 0.5.*3.5 × 2 × 2 µm"):
+        read_vsr(vsr)
+
+
+def test_given_steps_replace_wrong_ones_beside_a_true_transform(tmp_path):
+    def unscale(group):
+        group["attributes"]["ome"]["multiscales"][0]["coordinateTransformations"] = []
+
+    vsr = placed_in_slice(tmp_path / "a.vsr")
+    edit(vsr / TAKE / "zarr.json", unscale)
+    assert_round_and_in_place(read_vsr(vsr, (3.5, 2, 2)), (0, 0, 0))
 
 
 def test_stitch_joins_the_stacks_of_both_channels(whole, tmp_path):

@@ -21,6 +21,7 @@ from plaquemap.formats.visor.transforms import (
     StoredTransforms,
     at_angle,
     read_affine,
+    scanned,
 )
 from plaquemap.stitching.deskew import corner_um, upright_shape
 from plaquemap.store.inputs import InputPath, reach
@@ -157,14 +158,16 @@ class _Geometry:
         scale_um = self._voxel_um or _stated_scale(take, laser)
         stage_um = 1000 * np.array([0, *stack.position[::-1]])
         placed = self._stored.places_in_slice(take.name, [each.index for each in take.stacks])
-        kind = IN_SLICE if placed else IN_STACK
-        stored = self._stored.nearest(kind, take.name, stack.index, laser.index)
+        key, backwards = (take.name, stack.index, laser.index), (laser.velocity or 1) < 0
+        upright = None if placed else self._stored.nearest(IN_STACK, *key)
+        stored = upright or self._stored.nearest(IN_SLICE, *key)
         if self._angle or not stored:
-            backwards = (laser.velocity or 1) < 0
             slant, first_um = at_angle(self._angle or USUAL_ANGLE, scale_um, frames, backwards)
             return slant, first_um + stage_um
         self.description = BY_TRANSFORM
-        slant, first_um = read_affine(stored, np.divide(scale_um, np.abs(take.scale_um)))
+        slant, first_um = read_affine(stored, frames, take.scale_um, self._voxel_um)
+        if not (placed or upright):  # Only its angle holds for stacks that it does not place.
+            slant, first_um = scanned(slant, frames, backwards)
         return slant, first_um if placed else first_um + stage_um
 
 
