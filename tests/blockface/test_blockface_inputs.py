@@ -99,3 +99,12 @@ def test_a_scan_is_one_volume_that_states_its_place(tmp_path, shape, affine, cur
     nib.save(nib.Nifti1Image(np.ones(shape, np.float32), affine), tmp_path / "scan.nii.gz")
     with pytest.raises(InputError, match=cure):
         read_scan(tmp_path / "scan.nii.gz")
+
+
+def test_region_names_keep_their_words_and_an_id_has_one(tmp_path):
+    (tmp_path / "a.txt").write_text("17 Left CA 1 # new\n53\tRight CA1 220 216 20 0 2\n")
+    assert read_region_names(tmp_path / "a.txt") == {17: "Left CA 1", 53: "Right CA1"}
+    for rows, message in ("17,a\n17,b", "line 3: id '17' has two names"), ("", "names no regions"):
+        (tmp_path / "a.csv").write_text(f"id,name\n{rows}")
+        with pytest.raises(InputError, match=message):
+            read_region_names(tmp_path / "a.csv")

@@ -92,3 +92,9 @@ def test_any_forest_becomes_one_tree_with_parents_first(choices, random):
     assert tree[0].parent_id is None
     assert all(place[structure.parent_id] < place[structure.id] for structure in tree[1:])
     assert {structure for structure in listed if structure.parent_id} <= set(tree)
+
+
+def test_a_path_of_ids_may_have_been_through_floats(tmp_path):
+    rows = '{"id": 997.0, "name": "a"}, {"id": 8.0, "name": "b", "structure_id_path": [997.0, 8.0]}'
+    (tmp_path / "a.json").write_text(f"[{rows}]")
+    assert [s.parent_id for s in read_structures(tmp_path / "a.json")] == [None, 997]

@@ -46,6 +46,9 @@ def test_every_way_of_saving_gives_the_same_values(read, text, encoding):
     ("text", "message"),
     [
         ("x_um;name\n12;a\n1,234;b", "line 3: x_um '1,234' could be read in two ways"),
+        ("x_um;name\n950;a\n1.200;b", "line 3: x_um '1.200' could be read in two ways"),
+        ("x_um\tname\ty\n1.200\ta\t0,5", "two ways"),
+        ('x_um,name,y\n"1,200",a,"0,5"', "two ways"),
         ("x_um;name\n1,5;a\n1.234;b", "line 2.*two ways"),
         ("x_um,name\n1,a\n\nnan,b", "line 4: x_um 'nan' is not a number"),
         ("x_um,name\n,a", "line 2.*not a number"),
@@ -62,6 +65,17 @@ def test_a_doubtful_table_is_refused_with_its_place(read, text, message):
         read(text).numbers("x_um")
 
 
+@pytest.mark.parametrize("row", ["1,125;a;0,5", "1.125;a;0.5", "1.125\ta\t7", "1.125,a,7"])
+def test_the_rest_of_a_table_settles_its_decimal_mark(read, row):
+    header = row[5].join(["x_um", "name", "y"])
+    assert read(f"{header}\n{row}").numbers("x_um").tolist() == [1.125]
+
+
+def test_empty_columns_beside_a_single_one_are_no_part_of_it(tmp_path):
+    (tmp_path / "a.csv").write_text("image;;\na.svs;;\n")
+    assert read_delimited(tmp_path / "a.csv", ["image"]).columns == {"image": ["a.svs"]}
+
+
 def test_ids_are_exact_or_refused(read):
     assert read("x_um,name\n614454277,a\n7.0,b").integers("x_um").tolist() == [614454277, 7]
     with pytest.raises(InputError, match="not a whole number"):
@@ -74,6 +88,7 @@ rows = st.lists(st.tuples(st.floats(allow_nan=False, allow_infinity=False), name
 
 @given(rows, st.sampled_from(",;\t"))
 def test_what_the_csv_module_writes_comes_back(read, rows, delimiter):
+    rows = [(0.5, "a")] * (delimiter == ";") + rows  # Or else 1.125 could be 1125.
     text = io.StringIO()
     csv.writer(text, delimiter=delimiter).writerows([("x_um", "name"), *rows])
     table = read(text.getvalue())

@@ -412,3 +412,11 @@ def test_real_nifti_and_zarr_files_give_their_geometry(data):
     for version in "04", "05":
         source = open_image(data / f"formats/ome_zarr/v{version}_czyx.zarr", 1)
         assert (source.shape, source.voxel_um) == ((10, 64, 64), (1, 0.5, 0.5))
+
+
+def test_a_zarr_of_countless_tiny_chunks_is_refused(tmp_path):
+    path = ome_zarr(tmp_path, np.ones((2, 2, 2), np.uint8), chunk=(1, 1, 1))
+    stated = json.loads((path / "s0/zarr.json").read_text())
+    (path / "s0/zarr.json").write_text(json.dumps(stated | {"shape": [5000] * 3}))
+    with pytest.raises(InputError, match="chunks of only 1 × 1 × 1 voxels"):
+        open_image(path)

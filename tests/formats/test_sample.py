@@ -86,6 +86,14 @@ def test_yaml_tags_run_nothing(load, tmp_path):
     assert not (tmp_path / "made").exists()
 
 
+def test_nested_keys_are_spelt_freely_but_names_are_kept(load):
+    clean = "markers: {AT-8: a}\nblockface:\n  photographs: b\n  pixel_size: 4\n  spacing: 9\n"
+    typed = clean.replace(" ", "\xa0").replace("pixel_size", "Pixel size").replace("mark", "Mark")
+    assert load(typed) == load(clean)
+    assert list(load(typed).markers) == ["AT-8"]
+    assert load("slides: a\npixel_size: [2,2]").pixel_size == (2, 2)
+
+
 ALIASES = "\n".join(
     ["a: &a [" + "x," * 50 + "]", "b: &b [" + "*a," * 50 + "]", "c: [" + "*b," * 50 + "]"]
 )
@@ -100,6 +108,7 @@ ALIASES = "\n".join(
         (CLEAN + "Orientation: psl", "line 5: `orientation` is given twice"),
         ("image: a\nvoxel_size: [2, 2, 2, 2]", "three numbers"),
         ("image: a\nvoxel_size: [1,8, 1,8, 2]", "three numbers"),
+        ("slides: a\npixel_size: [1,22]", "line 2: `pixel_size` could be one number or two"),
         ("image: a\nvoxel_size: [0.005, 0.002, 0.002]", "in µm"),
         ("image: a\nvoxel_size: [nan, 2, 2]", "in µm"),
         ("image: a\norientation: aps", "not an orientation"),

@@ -14,6 +14,7 @@ from roifile import ROI_TYPE, ImagejRoi, roiwrite
 from plaquemap import InputError
 from plaquemap.core.labelled import boxes_of
 from plaquemap.formats.labelled import fiji, napari, qupath, read_labelled, read_mask
+from plaquemap.formats.labelled.box_table import read_groups
 from plaquemap.formats.labelled.marks import join_planes
 
 UM = (4.0, 2.0, 2.0)
@@ -30,7 +31,7 @@ EDITORS = [(napari, "csv"), (fiji, "zip"), (qupath, "geojson")]
 def mask():
     planted = np.zeros((40, 40, 40), np.uint8)
     for box in BOXES:
-        planted[tuple(map(slice, box[:3], box[3:]))] = 255
+        planted[tuple(map(slice, box[:3], box[3:], strict=True))] = 255
     return planted
 
 
@@ -192,3 +193,9 @@ def test_unusable_labels(folder, name, content, message):
     (folder / name).write_text(content)
     with pytest.raises(InputError, match=message):
         read_labelled(folder, UM)
+
+
+def test_blocks_and_groups_are_matched_however_they_are_typed(tmp_path):
+    names = ["Mu\N{COMBINING DIAERESIS}ller", "b"]
+    (tmp_path / "blocks.csv").write_text("patch,group\nmüller,rat a\nb,Rat\xa0A", "utf-8")
+    assert read_groups(tmp_path / "blocks.csv", names) == dict.fromkeys(names, "rat a")

@@ -5,6 +5,7 @@ import pytest
 
 from plaquemap import InputError
 from plaquemap.formats.study import locate, read_study
+from plaquemap.study.settings import parse_study_settings
 
 CLEAN = (
     "sample,group,path,age,sex,batch\n1,wt,a.tif,3.5,f,1\n2,wt,sub/b.tif,,m,2\n3,é,c.tif,12,f,1\n"
@@ -68,3 +69,9 @@ def test_a_mistake_is_named_by_its_line(tmp_path, line, message):
     (tmp_path / "study.csv").write_text(CLEAN + line, encoding="utf-8")
     with pytest.raises(InputError, match=message):
         read_study(tmp_path / "study.csv", USED)
+
+
+def test_a_choice_may_be_typed_in_capitals():
+    settings = parse_study_settings({"method": "TFCE", "template": "None", "control": "WT"})
+    assert (settings.options.method, settings.template) == ("tfce", "none")
+    assert settings.options.control == "WT"

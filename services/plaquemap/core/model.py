@@ -2,13 +2,14 @@
 
 import hashlib
 from dataclasses import dataclass
-from typing import Annotated, Literal, Self
+from typing import Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from plaquemap.core.chen2023 import Chen2023
 from plaquemap.core.geometry import Vector
 from plaquemap.core.levels import MODEL_VOXEL_UM
+from plaquemap.core.setting_types import Length
 from plaquemap.core.settings import VoxelSize
 
 SCORE_STEPS = 255
@@ -51,7 +52,7 @@ class ModelCard(_Record):
     format_version: Literal[1, 2] = 1
     """2 if it was learnt from labels."""
     method: Method = "default"
-    voxel_um: Annotated[float, Field(gt=0)] | VoxelSize = MODEL_VOXEL_UM
+    voxel_um: Length | VoxelSize = MODEL_VOXEL_UM
     """One size for all axes, or z, y and x."""
     normalisation: Literal["asinh-local-background", "asinh-steady-noise"] = (
         "asinh-local-background"

@@ -1,7 +1,7 @@
 """What the user may say about a sample. Flags, YAML keys and Python arguments are this model."""
 
 import difflib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sized
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -26,8 +26,8 @@ MAX_MARKERS = 16
 
 
 def _three(values: Any) -> Any:
-    if isinstance(values, str | int | float) or len(values) != 3:
-        raise ValueError("give three numbers, for z, y and x")
+    if isinstance(values, str) or not isinstance(values, Sized) or len(values) != 3:
+        raise ValueError("give three numbers, for z, y and x, like [5, 1.8, 1.8]")
     return values
 
 

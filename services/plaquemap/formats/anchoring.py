@@ -4,16 +4,13 @@ A pixel at the shares (s, t) of its picture's width and height lies at o + s·u 
 that count from the atlas's left, posterior, inferior corner.
 """
 
-import json
 import re
 from collections import Counter
 from collections.abc import Sequence
 from typing import Annotated, Any
 from urllib.parse import parse_qsl
-from xml.etree.ElementTree import ParseError
 
 import numpy as np
-from defusedxml import DefusedXmlException, ElementTree
 from pydantic import BaseModel, BeforeValidator, Field, FiniteFloat, ValidationError
 
 from plaquemap.core.errors import InputError
@@ -21,11 +18,13 @@ from plaquemap.core.geometry import Grid
 from plaquemap.core.orientation import turn
 from plaquemap.core.series import Slide
 from plaquemap.core.series_settings import MAX_SLIDES
+from plaquemap.formats.nested import parse_json, parse_xml
 from plaquemap.formats.text import read_text
 from plaquemap.registration.series.anchored import Anchor
 from plaquemap.store.inputs import InputPath
 
-_MAX_BYTES = 20_000_000
+_MAX_BYTES = 20 * 2**20
+_MOST_MARKERS = 5000
 _KEYS = [vector + axis for vector in "ouv" for axis in "xyz"]
 # By a part of the target's name: voxels along x, y and z, and their size in µm.
 _SPACES = {"mouse": ((456, 528, 320), 25.0), "rat": ((512, 1024, 512), 39.0625)}
@@ -51,14 +50,16 @@ class _Slice(BaseModel):
     width: _Size
     height: _Size
     anchoring: Annotated[_Nine | None, BeforeValidator(_from_query)] = None
-    markers: list[tuple[FiniteFloat, FiniteFloat, FiniteFloat, FiniteFloat]] = []
+    markers: list[tuple[FiniteFloat, FiniteFloat, FiniteFloat, FiniteFloat]] = Field(
+        [], max_length=_MOST_MARKERS, fail_fast=True
+    )
     """VisuAlign's: x and y on the flat plane, then on the picture."""
 
 
 class _File(BaseModel):
     target: str | None = None
     voxels: tuple[_Size, _Size, _Size] | None = Field(None, alias="target-resolution")
-    slices: list[_Slice] = Field(max_length=2 * MAX_SLIDES)
+    slices: list[_Slice] = Field(max_length=2 * MAX_SLIDES, fail_fast=True)
 
 
 def read_anchors(path: InputPath, slides: Sequence[Slide], atlas: Grid) -> dict[str, Anchor]:
@@ -73,14 +74,14 @@ def _parse(path: InputPath) -> _File:
     text = read_text(path, _MAX_BYTES).strip()
     try:
         if not text.startswith("<"):
-            return _File.model_validate(json.loads(text))
-        root = ElementTree.fromstring(text)
+            return _File.model_validate(parse_json(text))
+        root = parse_xml(text)
         slices = [each.attrib for each in root if each.tag.rpartition("}")[2] == "slice"]
         return _File.model_validate({"target": root.get("target"), "slices": slices})
     except ValidationError as error:
         first = error.errors()[0]
         cause = f"{'/'.join(map(str, first['loc']))}: {first['msg']}"
-    except (ParseError, DefusedXmlException, ValueError, RecursionError) as error:
+    except ValueError as error:
         cause = str(error)
     raise InputError(
         f"{path} is not an anchoring ({cause[:200]}). Give the JSON or XML that QuickNII, "

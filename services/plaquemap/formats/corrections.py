@@ -94,9 +94,9 @@ def _read_over(drawing: Drawing, job: Job) -> np.ndarray:
 
 def _read_landmarks(place: Place, sample: Grid, atlas: Grid) -> np.ndarray:
     table = read_delimited(reach(place), _COLUMNS)
+    if not 1 <= len(table.lines) <= MOST_LANDMARKS:
+        raise InputError(f"{place} has {len(table.lines):,} landmarks. Give 1 to {MOST_LANDMARKS}.")
     pairs = np.stack([table.numbers(name) for name in _COLUMNS], axis=1).reshape(-1, 2, 3)
-    if not 1 <= len(pairs) <= MOST_LANDMARKS:
-        raise InputError(f"{place} has {len(pairs):,} landmarks. Give 1 to {MOST_LANDMARKS}.")
     for side, (name, grid) in enumerate({"sample": sample, "atlas": atlas}.items()):
         at = grid.to_index(pairs[:, side])
         if (beyond := ((at < -1) | (at > grid.shape)).any(axis=1)).any():

@@ -7,7 +7,7 @@ from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from plaquemap.core.errors import InputError
-from plaquemap.formats.delimited import Table, read_delimited
+from plaquemap.formats.delimited import MAX_LONG_TABLE_BYTES, Table, read_delimited
 from plaquemap.store.inputs import InputPath
 
 MANIFEST = "manifest.csv"
@@ -22,7 +22,7 @@ class Listed(NamedTuple):
 
 def read_manifest(path: InputPath) -> dict[str, Listed]:
     """By path from the manifest's folder, with forward slashes."""
-    table = read_delimited(path, ["path"], _ALIASES)
+    table = read_delimited(path, ["path"], _ALIASES, MAX_LONG_TABLE_BYTES)
     blank = [""] * len(table.lines)
     files: dict[str, Listed] = {}
     for row, modified in enumerate(table.columns.get("source_modified", blank)):

@@ -1,5 +1,6 @@
 """Finding, reading and writing a model, for volumes or for stained sections."""
 
+import json
 from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
@@ -7,6 +8,8 @@ from pydantic import BaseModel, ValidationError
 from plaquemap.core.errors import InputChangedError, InputError
 from plaquemap.core.model import Model, ModelCard
 from plaquemap.core.stain_model import StainCard, StainModel
+from plaquemap.formats.nested import parse_json
+from plaquemap.formats.text import read_bytes
 from plaquemap.store.base import Store
 from plaquemap.store.inputs import InputPath, reach
 
@@ -14,6 +17,7 @@ CARD_FILE, NETWORK_FILE, WEIGHTS_FILE = "model.json", "network.onnx", "weights.s
 FOREST_FILE = "forest.npy"
 DEFAULT_MODEL = Path(__file__).parent.parent / "segmentation" / "default_model"
 DEFAULT_STAIN_MODEL = DEFAULT_MODEL.parent / "stains" / "default_model"
+_MAX_CARD_BYTES = 2**20
 
 
 class _Kind(BaseModel):
@@ -73,18 +77,24 @@ def load_any_model(
 
 
 def _read_card(path: InputPath) -> ModelCard | StainCard:
-    text = path.read_bytes().decode("utf-8-sig", "replace")
+    content = read_bytes(path, _MAX_CARD_BYTES)
     try:
-        if _Kind.model_validate_json(text).kind == "sections":
-            return StainCard.model_validate_json(text)
-        return ModelCard.model_validate_json(text)
+        # Not `read_text`, whose library the postprocess service lacks.
+        stated = parse_json(content.decode(json.detect_encoding(content), "replace"))
+        if _Kind.model_validate(stated).kind == "sections":
+            return StainCard.model_validate(stated)
+        return ModelCard.model_validate(stated)
     except ValidationError as error:
         problem = error.errors()[0]
-        place = ".".join(map(str, problem["loc"])) or "the file"
-        raise InputError(
-            f"{path} is not a model card ({place}: {problem['msg']}). "
-            "Restore the card that came with the model, or upgrade plaquemap."
-        ) from None
+        keys = (str(key) for key in problem["loc"] if "[" not in str(key))  # Not a union's types.
+        reason = problem["msg"].removeprefix("Value error, ")
+        cause = f"{'.'.join(keys) or 'the file':.200}: {reason}"
+    except ValueError as error:
+        cause = str(error)
+    raise InputError(
+        f"{path} is not a model card ({cause}). "
+        "Correct it, restore the card that came with the model, or upgrade plaquemap."
+    )
 
 
 def write_model(store: Store, model: Model | StainModel, weights: bytes) -> None:

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from plaquemap.formats.delimited import Table, read_delimited
+from plaquemap.formats.delimited import MAX_LONG_TABLE_BYTES, Table, read_delimited
 from plaquemap.formats.formulas import defused
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
@@ -15,7 +15,7 @@ _COORDINATES = ("z_um", "y_um", "x_um")
 
 def read_points(path: Path) -> tuple[np.ndarray, Table]:
     """The (n, 3) coordinates in µm, and the whole table."""
-    table = read_delimited(path, _COORDINATES)
+    table = read_delimited(path, _COORDINATES, max_bytes=MAX_LONG_TABLE_BYTES)
     return np.stack([table.numbers(name) for name in _COORDINATES], axis=1), table
 
 

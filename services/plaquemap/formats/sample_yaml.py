@@ -15,6 +15,11 @@ MAX_YAML_BYTES = 64 * 1024
 MAX_VALUES = 2000
 MAX_DEPTH = 4
 _NULLS = {"", "~", "null", "Null", "NULL"}
+_TOO_MUCH = f"over {MAX_VALUES} values or {MAX_DEPTH} levels, aliases included"
+_SIZES = ("pixel_size", "pixel_um", "voxel_size")
+_KEYED_BY_NAME = ("markers", "models", "check_masks")
+# Text that is copied from a web page has them, and YAML would take them for part of a word.
+_NO_BREAK_SPACES = re.compile(r"(?:^|(?<=[:,-]))[ \xa0]+", re.MULTILINE)
 
 
 def read_sample_yaml(path: InputPath) -> dict[str, Any]:
@@ -23,9 +28,12 @@ def read_sample_yaml(path: InputPath) -> dict[str, Any]:
     Nothing is constructed from tags, and YAML's own guesses (`010` is 8, `NO` is false) never
     reach a folder's or a region's name.
     """
+    text = _NO_BREAK_SPACES.sub(lambda run: " " * len(run[0]), read_text(path, MAX_YAML_BYTES))
     try:
-        root = yaml.compose(read_text(path, MAX_YAML_BYTES), yaml.BaseLoader)
-    except (yaml.YAMLError, RecursionError, ValueError, OverflowError) as error:
+        root = yaml.compose(text, yaml.BaseLoader)
+    except RecursionError:
+        raise InputError(f"{path}: not valid YAML settings, with {_TOO_MUCH}.") from None
+    except (yaml.YAMLError, ValueError, OverflowError) as error:
         mark = getattr(error, "problem_mark", None)
         raise InputError(
             f"{path}{f', line {mark.line + 1}' if mark else ''}: not valid YAML "
@@ -39,6 +47,15 @@ def read_sample_yaml(path: InputPath) -> dict[str, Any]:
     return _Unpacker(path).unpack(root, depth=0)
 
 
+def _may_be_one_number(node: yaml.Node) -> bool:
+    """`[1,22]` may have a decimal comma. `[2,2]` is a square pixel."""
+    if not isinstance(node, yaml.SequenceNode) or len(node.value) != 2:
+        return False
+    y, x = node.value
+    whole = all(isinstance(part.value, str) and part.value.isdigit() for part in (y, x))
+    return whole and y.value != x.value and x.start_mark.index == y.end_mark.index + 1
+
+
 class _Unpacker:
     """Counts values as it goes, since a few aliases can stand for billions."""
 
@@ -46,11 +63,11 @@ class _Unpacker:
         self.path = path
         self.values = 0
 
-    def unpack(self, node: yaml.Node, depth: int) -> Any:
+    def unpack(self, node: yaml.Node, depth: int, own_names: bool = False) -> Any:
         self.values += 1
         if self.values > MAX_VALUES or depth > MAX_DEPTH:
-            limit = f"over {MAX_VALUES} values or {MAX_DEPTH} levels, aliases included"
-            raise self._mistake(node, f"{limit}. Keep only the sample's settings in it")
+            cure = "Keep only settings in it, and list many slides in a CSV file"
+            raise self._mistake(node, f"{_TOO_MUCH}. {cure}")
         if not re.fullmatch(r"tag:yaml.org,2002:(str|seq|map|int|float|bool|null)", node.tag):
             raise self._mistake(node, f"the tag {node.tag!r:.80} is not allowed. Remove it")
         if isinstance(node, yaml.ScalarNode):
@@ -60,11 +77,14 @@ class _Unpacker:
         mapping = {}
         for key, value in node.value:
             name = str(self.unpack(key, depth + 1))
-            if depth != 1:  # The keys one level down are the user's own marker names.
+            if not own_names:
                 name = re.sub(r"[- ]", "_", name.lower())
             if name in mapping:
                 raise self._mistake(key, f"`{name:.80}` is given twice. Keep one")
-            mapping[name] = self.unpack(value, depth + 1)
+            if name in _SIZES and _may_be_one_number(value):
+                cure = "Write a decimal point, or a space after the comma"
+                raise self._mistake(key, f"`{name}` could be one number or two. {cure}")
+            mapping[name] = self.unpack(value, depth + 1, depth == 0 and name in _KEYED_BY_NAME)
         return mapping
 
     def _mistake(self, node: yaml.Node, problem: str) -> InputError:

@@ -7,13 +7,18 @@ from pathlib import Path
 
 from plaquemap.core.errors import InputError
 from plaquemap.core.places import BucketPath, Place, parse_place
-from plaquemap.formats.delimited import Table, column_name, is_number, parse_delimited
-from plaquemap.formats.text import read_text
+from plaquemap.formats.delimited import (
+    Table,
+    column_name,
+    is_number,
+    parse_delimited,
+    read_delimited,
+    spelt_alike,
+)
 from plaquemap.statistics.cohort import Row
 from plaquemap.store.inputs import InputPath
 
 MAX_SAMPLES = 2000
-_MAX_BYTES = 2**22
 _REQUIRED = ("sample", "group", "path")
 _FILES = ("path", "anatomy", "coverage")
 _ALIASES = {"sample_id": "sample", "sample_name": "sample", "animal_id": "animal"}
@@ -48,7 +53,7 @@ def read_study(path: InputPath, used: Collection[str] = ()) -> list[Listed]:
     further = [name for name in table.columns if name not in ("animal", *_REQUIRED, *_FILES)]
     wanted = set(map(column_name, used))
     values = {name: _values(table, name, name in wanted) for name in further}
-    groups, animals = _spelt_alike(cells["group"]), _spelt_alike(cells["animal"])
+    groups, animals = spelt_alike(cells["group"]), spelt_alike(cells["animal"])
     return [
         Listed(
             Row(sample, groups[n], animals[n] or None, {name: values[name][n] for name in further}),
@@ -72,7 +77,7 @@ def _read_table(path: InputPath) -> Table:
     if path.suffix.lower() in (".xls", ".ods", ".numbers"):
         raise InputError(f"{path} is in a format that is not read. Save it as .xlsx or CSV.")
     if path.suffix.lower() not in (".xlsx", ".xlsm"):
-        return parse_delimited(path, read_text(path, _MAX_BYTES), _REQUIRED, _ALIASES)
+        return read_delimited(path, _REQUIRED, _ALIASES)
     from plaquemap.formats.workbook import read_sheets  # openpyxl is slow to import.
 
     sheets = read_sheets(path)
@@ -100,19 +105,12 @@ def _refuse_repeats(table: Table, name: str, keys: list[str]) -> None:
             )
 
 
-def _spelt_alike(cells: list[str]) -> list[str]:
-    """WT and wt are one group, named as it is first written."""
-    first: dict[str, str] = {}
-    return [first.setdefault(" ".join(cell.casefold().split()), cell) for cell in cells]
-
-
 def _values(table: Table, name: str, used: bool) -> list[float | str | None]:
     cells = table.columns[name]
     filled = [row for row, cell in enumerate(cells) if cell.casefold() not in _NO_VALUE]
     given = [cells[row] for row in filled]
-    found: list[float] | list[str] = _spelt_alike(given)
+    found: list[float] | list[str] = spelt_alike(given)
     if used and name not in _ALWAYS_LEVELS and any(map(is_number, given)):
-        lines = [table.lines[row] for row in filled]
-        found = Table(table.path, {name: given}, table.headings, lines).numbers(name).tolist()
+        found = table.numbers(name, filled).tolist()
     by_row: dict[int, float | str] = dict(zip(filled, found, strict=True))
     return [by_row.get(row) for row in range(len(cells))]

@@ -9,11 +9,12 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 
 from plaquemap.core.errors import InputError
 from plaquemap.core.orientation import parse_orientation
-from plaquemap.core.setting_types import MAX_VOXEL_UM, MIN_VOXEL_UM
+from plaquemap.core.setting_types import MAX_VOXEL_UM, MIN_VOXEL_UM, lower
 from plaquemap.formats.delimited import column_name
 from plaquemap.statistics.cohort import BIN_UM
 from plaquemap.statistics.methods import Options
 
+_CHOICES = ("method", "smoothing", "statistic", "template")
 _Length = Annotated[float, Field(ge=MIN_VOXEL_UM, le=MAX_VOXEL_UM)]
 
 
@@ -46,6 +47,7 @@ def parse_study_settings(values: Mapping[str, Any]) -> StudySettings:
         raise InputError(f"There is no setting `{key:.80}`. Did you mean {choices}?")
     if isinstance(given.get("covariates"), str):
         given["covariates"] = [given["covariates"]]
+    given |= {key: lower(given[key]) for key in _CHOICES if key in given}
     options = {key: given.pop(key) for key in tests if key in given}
     try:
         settings = StudySettings.model_validate({**given, "options": options})

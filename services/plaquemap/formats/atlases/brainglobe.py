@@ -4,7 +4,7 @@ import difflib
 import hashlib
 import json
 from pathlib import Path
-from typing import Annotated, TypeVar, get_args
+from typing import Annotated, get_args
 
 import numpy as np
 import tifffile
@@ -24,6 +24,7 @@ from plaquemap.core.orientation import (
 from plaquemap.formats.atlases.names import MAX_NAMES_BYTES, read_structures
 from plaquemap.formats.atlases.tree import unlisted_labels, with_unnamed
 from plaquemap.formats.images.tiff_stack import read_stack
+from plaquemap.formats.nested import parse_json
 from plaquemap.formats.text import read_text
 from plaquemap.store.inputs import (
     InputPath,
@@ -33,7 +34,6 @@ from plaquemap.store.inputs import (
 
 _V2_INDEX, _V3_INDEX = "metadata.json", "manifest.json"
 _Length = Annotated[float, Field(gt=0, allow_inf_nan=False)]
-Model = TypeVar("Model", bound=BaseModel)
 
 
 class _Metadata(BaseModel):
@@ -282,10 +282,13 @@ def _check_sides(hemispheres: np.ndarray, annotation: np.ndarray, path: InputPat
             raise InputError(f"{path} must be {LEFT} (left) or {RIGHT} (right) all over the brain.")
 
 
-def _read_json(path: InputPath, model: type[Model]) -> Model:
+def _read_json[Model: BaseModel](path: InputPath, model: type[Model]) -> Model:
     try:
-        return model.model_validate_json(read_text(path, MAX_NAMES_BYTES))
+        return model.model_validate(parse_json(read_text(path, MAX_NAMES_BYTES)))
     except ValidationError as error:
         first = error.errors()[0]
         key = " ".join(map(str, first["loc"])) or "content"
-        raise InputError(f"{path} is not BrainGlobe's: {key}: {first['msg']}. Fix it.") from None
+        cause = f"{key}: {first['msg']}"
+    except ValueError as error:
+        cause = str(error)
+    raise InputError(f"{path} is not BrainGlobe's: {cause}. Fix it.")

@@ -1,24 +1,24 @@
 """Lists of an atlas's structures: Waxholm's .ilf, ITK-SNAP, and Allen's or BrainGlobe's tables."""
 
-import json
+import itertools
 import re
 from collections.abc import Iterator, Mapping
 from typing import Any
-from xml.etree.ElementTree import Element, ParseError
-
-from defusedxml import DefusedXmlException, ElementTree
+from xml.etree.ElementTree import Element
 
 from plaquemap.core.atlas import Structure
 from plaquemap.core.errors import InputError
 from plaquemap.core.geometry import triple
 from plaquemap.formats.atlases.tree import build_tree
-from plaquemap.formats.delimited import read_delimited
+from plaquemap.formats.delimited import parse_delimited
+from plaquemap.formats.nested import parse_json, parse_xml
 from plaquemap.formats.text import read_text
 from plaquemap.store.inputs import (
     InputPath,
 )
 
 MAX_NAMES_BYTES = 16 * 2**20
+MAX_STRUCTURES = 100_000
 _ALIASES = {
     "identifier": "id",
     "structure_id": "id",
@@ -31,31 +31,38 @@ _ALIASES = {
     "rgb_triplet": "color",
 }
 _ITK_SNAP = re.compile(r'(\d+)\s+(\d+)\s+(\d+)\s+(\d+)\s+[\d.,]+\s+\d\s+\d\s+"(.*)"')
-_ID_AND_NAME = re.compile(r'(\d+)\s+([^"]*[^\W\d][^"]*)')
+_ID_AND_NAME = re.compile(r'(\d+)\s++(?=.*[^\W\d])([^"]+)')
 
 Record = Mapping[str, Any]
 
 
 def read_structures(path: InputPath) -> tuple[Structure, ...]:
     """One tree, parents first."""
-    text = read_text(path, MAX_NAMES_BYTES).strip()
-    lines = [(n, line.strip()) for n, line in enumerate(text.splitlines(), 1)]
-    lines = [(n, line) for n, line in lines if line and not line.startswith("#")]
-    suffix = path.suffix.lower()
     try:
-        if text.startswith("<") or suffix in (".ilf", ".xml"):
-            records = list(_from_xml(ElementTree.fromstring(text), None))
-        elif text.startswith(("{", "[")) or suffix == ".json":
-            records = list(_from_json(json.loads(text), None))
-        elif suffix not in (".csv", ".tsv") and lines and lines[0][1][0].isdigit():
-            records = [_from_line(path, number, line) for number, line in lines]
-        else:
-            columns = read_delimited(path, ["id", "name"], _ALIASES).columns
-            rows = zip(*columns.values(), strict=True)
-            records = [dict(zip(columns, row, strict=True)) for row in rows]
-    except (ParseError, DefusedXmlException, ValueError, RecursionError) as error:
+        records = list(itertools.islice(_records(path), MAX_STRUCTURES + 1))
+    except ValueError as error:
         raise InputError(f"{path} is damaged: {error!s:.200}. Fetch or export it again.") from error
+    if len(records) > MAX_STRUCTURES:
+        raise InputError(
+            f"{path} lists more structures than the limit of {MAX_STRUCTURES:,}. "
+            "Is it the atlas's list of names?"
+        )
     return build_tree((_structure(path, record) for record in records), path)
+
+
+def _records(path: InputPath) -> Iterator[Record]:
+    text, suffix = read_text(path, MAX_NAMES_BYTES), path.suffix.lower()
+    start = text.lstrip()[:1]
+    if start == "<" or suffix in (".ilf", ".xml"):
+        return _from_xml(parse_xml(text), None)
+    if start in ("{", "[") or suffix == ".json":
+        return _from_json(parse_json(text.strip()), None)
+    numbered = enumerate(map(str.strip, text.splitlines()), 1)
+    lines = ((number, line) for number, line in numbered if line and line[0] != "#")
+    if suffix not in (".csv", ".tsv") and (first := next(lines, None)) and first[1][0].isdigit():
+        return (_from_line(path, *line) for line in itertools.chain([first], lines))
+    columns = parse_delimited(path, text, ["id", "name"], _ALIASES, MAX_STRUCTURES).columns
+    return (dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True))
 
 
 def _canonical(record: Record) -> dict[str, Any]:
@@ -124,7 +131,7 @@ def _whole(value: Any) -> int:
 
 def _parent(record: Record) -> int | None:
     if "parent_id" not in record:
-        ancestry = re.findall(r"\d+", str(record.get("structure_id_path") or ""))
+        ancestry = re.findall(r"(\d+)(?:\.0\b)?", str(record.get("structure_id_path") or ""))
         return int(ancestry[-2]) if len(ancestry) > 1 else None
     if str(record["parent_id"]).lower() in ("", "none", "null", "nan", "na", "n/a", "-1"):
         return None

@@ -9,12 +9,13 @@ from plaquemap.core.atlas import LEFT, RIGHT, Atlas, Structure
 from plaquemap.core.errors import InputError
 from plaquemap.core.places import Place
 from plaquemap.core.scan import Scan
-from plaquemap.formats.delimited import read_delimited
+from plaquemap.formats.delimited import MAX_TABLE_BYTES, read_delimited
 from plaquemap.formats.slides.kinds import is_table
 from plaquemap.formats.text import read_text
-from plaquemap.store.inputs import reach
+from plaquemap.store.inputs import InputPath, reach
 
-_MOST_BYTES, _MOST_REGIONS = 2**22, 5000
+_MOST_REGIONS = 5000
+_COLOUR = re.compile(r"(?: \d{1,3}){3,4}$|(?: \d{1,3}){4}\b")
 _PARCELS = """unknown bankssts caudalanteriorcingulate caudalmiddlefrontal corpuscallosum cuneus
 entorhinal fusiform inferiorparietal inferiortemporal isthmuscingulate lateraloccipital
 lateralorbitofrontal lingual medialorbitofrontal middletemporal parahippocampal paracentral
@@ -31,10 +32,9 @@ def read_region_names(place: Place | None) -> dict[int, str]:
         for first, side in (1000, "lh"), (2000, "rh"):
             names |= {n: f"ctx-{side}-{name}" for n, name in enumerate(_PARCELS.split(), first)}
         return names
-    if is_table(place):
-        table = read_delimited(reach(place), ("id", "name"))
-        return dict(zip(table.integers("id").tolist(), table.columns["name"], strict=True))
-    if not (names := _parse(read_text(reach(place), _MOST_BYTES))):
+    path = reach(place)
+    names = _from_table(path) if is_table(place) else _parse(read_text(path, MAX_TABLE_BYTES))
+    if not names:
         raise InputError(
             f"{place} names no regions. Begin each line with an id and a name, as "
             "FreeSurferColorLUT.txt does."
@@ -54,9 +54,24 @@ def subject_atlas(labels: np.ndarray, names: dict[int, str], mri: Scan) -> Atlas
     return Atlas("the subject's", mri.volume.grid, mri.data, annotation, sides, (root, *regions))
 
 
+def _from_table(path: InputPath) -> dict[int, str]:
+    table = read_delimited(path, ("id", "name"))
+    names: dict[int, str] = {}
+    for row, id_ in enumerate(table.integers("id").tolist()):
+        name = " ".join(table.columns["name"][row].split())
+        if names.setdefault(id_, name) != name:
+            raise table.mistake("id", row, "has two names. Keep one row")
+    return names
+
+
 def _parse(text: str) -> dict[int, str]:
-    rows = (row for row in map(str.split, text.splitlines()) if len(row) > 1)
-    return {int(id_): name for id_, name, *_ in rows if _is_id(id_) and not _is_id(name)}
+    """A name reaches to the colour, or else to the end of the line."""
+    rows = (line.partition("#")[0].split() for line in text.splitlines())
+    return {
+        int(row[0]): _COLOUR.split(" ".join(row[1:]))[0]
+        for row in rows
+        if len(row) > 1 and _is_id(row[0]) and not _is_id(row[1])
+    }
 
 
 def _is_id(word: str) -> bool:

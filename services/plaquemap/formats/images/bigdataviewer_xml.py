@@ -6,12 +6,12 @@ from pathlib import PurePosixPath
 from xml.etree.ElementTree import Element
 
 import numpy as np
-from defusedxml import ElementTree
 
 from plaquemap.core.errors import InputError
 from plaquemap.core.geometry import Vector, triple
 from plaquemap.formats.images.reader import refuse_time_series
 from plaquemap.formats.images.units import stated_voxel_um
+from plaquemap.formats.nested import parse_xml
 from plaquemap.formats.text import read_text
 from plaquemap.store.inputs import InputPath
 
@@ -38,7 +38,7 @@ class DataSet:
 
 def read_data_set(path: InputPath) -> DataSet:
     """Use it within `naming_damage`."""
-    root = ElementTree.fromstring(read_text(path, MAX_BYTES).strip())
+    root = parse_xml(read_text(path, MAX_BYTES))
     loader = root.find("SequenceDescription/ImageLoader")
     if loader is None or loader.get("format") != "bdv.hdf5":
         raise InputError(

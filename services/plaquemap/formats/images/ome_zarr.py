@@ -1,6 +1,6 @@
 """OME-Zarr 0.4 and 0.5. Measurements use the finest level."""
 
-import json
+import math
 from collections.abc import Iterable
 from typing import Any
 
@@ -10,8 +10,9 @@ import tensorstore as ts
 from plaquemap.core.errors import InputError
 from plaquemap.core.geometry import Box, triple
 from plaquemap.core.places import lies_in
-from plaquemap.formats.images.reader import Reader, refuse_time_series
+from plaquemap.formats.images.reader import Reader, refuse_time_series, spell_shape
 from plaquemap.formats.images.units import stated_voxel_um
+from plaquemap.formats.nested import parse_json
 from plaquemap.formats.text import read_text
 from plaquemap.store.inputs import (
     InputPath,
@@ -23,6 +24,7 @@ from plaquemap.store.inputs import (
 )
 
 MAX_METADATA_BYTES = 16 * 2**20
+_TINY_CHUNK, _MOST_TINY_CHUNKS = 512, 10**6
 ONE_THREAD = {"data_copy_concurrency": {"limit": 1}, "file_io_concurrency": {"limit": 1}}
 
 
@@ -65,6 +67,12 @@ class OmeZarr(Reader):
         chunk = self._array.chunk_layout.read_chunk.shape
         assert chunk is not None
         self.read_unit = triple(min(c or n, n) for c, n in zip(chunk, self.shape, strict=True))
+        piece = math.prod(self.read_unit)
+        if piece < _TINY_CHUNK and math.prod(self.shape) > piece * _MOST_TINY_CHUNKS:
+            raise InputError(
+                f"{self.path} has chunks of only {spell_shape(self.read_unit)} voxels, and more "
+                f"than the limit of {_MOST_TINY_CHUNKS:,} such. Save it with larger chunks."
+            )
         space = [names.index(name) for name in "zyx"]
         units = [multiscale["axes"][axis].get("unit") for axis in space]
         self.voxel_um = stated_voxel_um(_scale(len(names), level, multiscale)[space], units)
@@ -95,7 +103,7 @@ def find_image(path: InputPath) -> tuple[InputPath, dict[str, Any]]:
 def _attributes(group: InputPath) -> tuple[InputPath, dict[str, Any]]:
     for file in group / "zarr.json", group / ".zattrs":
         if file.exists():
-            stated = json.loads(read_text(file, MAX_METADATA_BYTES))
+            stated = parse_json(read_text(file, MAX_METADATA_BYTES))
             return file, stated.get("attributes", {}).get("ome", stated)
     return group, {}
 

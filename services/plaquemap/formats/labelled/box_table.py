@@ -1,14 +1,15 @@
 """boxes.csv: a row for each object, in any number of blocks."""
 
+import unicodedata
 from collections.abc import Collection, Mapping
 from pathlib import Path
 
 import numpy as np
 
 from plaquemap.core.errors import InputError
-from plaquemap.formats.delimited import Table, read_delimited
+from plaquemap.formats.delimited import Table, read_delimited, spelt_alike
 from plaquemap.formats.labelled.files import block_name
-from plaquemap.formats.labelled.marks import Mark
+from plaquemap.formats.labelled.marks import MAX_LABEL_BYTES, MAX_LABEL_ROWS, Mark
 
 BOXES, BLOCKS = "boxes.csv", "blocks.csv"
 CORNERS = ("z0", "y0", "x0", "z1", "y1", "x1")
@@ -24,7 +25,7 @@ _ALIASES = dict.fromkeys(("block", "image", "file", "filename", "file_name"), "p
 def read_boxes(path: Path, names: Collection[str], flat: bool = False) -> dict[str, list[Mark]]:
     """Only for the blocks that have rows. `flat` boxes have no z, and lie on plane 0."""
     columns = [name for name in CORNERS if not (flat and name.startswith("z"))]
-    table = read_delimited(path, ["patch", *columns], _ALIASES)
+    table = read_delimited(path, ["patch", *columns], _ALIASES, MAX_LABEL_BYTES, MAX_LABEL_ROWS)
     corners = np.stack([table.integers(name) for name in columns], axis=1)
     corners = np.insert(corners, [0, 2], [0, 1], axis=1) if flat else corners
     marks: dict[str, list[Mark]] = {}
@@ -41,8 +42,8 @@ def read_groups(path: Path, names: Collection[str], column: str = "group") -> di
     table = read_delimited(path, ["patch", column], _ALIASES)
     spelt = _spellings(names)
     stated: dict[str, str] = {}
-    for row, cell in enumerate(table.columns["patch"]):
-        name, group = _block(cell, spelt), table.columns[column][row]
+    for row, group in enumerate(spelt_alike(table.columns[column])):
+        name = _block(table.columns["patch"][row], spelt)
         if name and stated.setdefault(name, group) != group:
             raise table.mistake("patch", row, "is in two groups. Keep one row")
     if missing := [name for name in names if not stated.get(name)]:
@@ -67,9 +68,14 @@ def _blocks(table: Table, names: Collection[str]) -> list[str]:
 
 
 def _spellings(names: Collection[str]) -> dict[str, str]:
-    return {name.lower(): name for name in names} | {name: name for name in names}
+    return {_loosely(name): name for name in names} | {name: name for name in names}
 
 
 def _block(cell: str, spelt: Mapping[str, str]) -> str:
     stem = block_name(cell.replace("\\", "/").rpartition("/")[2])
-    return spelt.get(stem) or spelt.get(stem.lower(), "")
+    return spelt.get(stem) or spelt.get(_loosely(stem), "")
+
+
+def _loosely(name: str) -> str:
+    """macOS writes the ü of a file's name as two characters, and a keyboard as one."""
+    return unicodedata.normalize("NFC", name).lower()

@@ -10,6 +10,7 @@ import numpy as np
 from plaquemap.core.errors import InputError
 
 MAX_LABEL_BYTES = 64 * 2**20
+MAX_LABEL_ROWS = 500_000
 MAX_SHAPES = 50_000
 _LEAST_OVERLAP = 0.5
 _FARTHEST = 2**31

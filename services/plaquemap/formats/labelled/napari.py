@@ -6,13 +6,21 @@ import numpy as np
 
 from plaquemap.core.errors import InputError
 from plaquemap.formats.delimited import read_delimited
-from plaquemap.formats.labelled.marks import Mark, drawn, no_area, refuse_many
+from plaquemap.formats.labelled.marks import (
+    MAX_LABEL_BYTES,
+    MAX_LABEL_ROWS,
+    Mark,
+    drawn,
+    no_area,
+    refuse_many,
+)
 
 _AXES = ("axis_0", "axis_1", "axis_2")
+_REQUIRED = ("index", "shape_type", *_AXES[:2])
 
 
 def read_shapes(path: Path, flat: bool = False) -> list[Mark]:
-    table = read_delimited(path, ["index", "shape_type", *_AXES[:2]])
+    table = read_delimited(path, _REQUIRED, max_bytes=MAX_LABEL_BYTES, max_rows=MAX_LABEL_ROWS)
     wanted = _AXES[: 3 - flat]
     axes = sum(name.startswith("axis_") for name in table.columns)
     if axes != len(wanted) or wanted[-1] not in table.columns:

@@ -14,6 +14,7 @@ from plaquemap.formats.labelled.marks import (
     no_area,
     refuse_many,
 )
+from plaquemap.formats.nested import parse_json
 from plaquemap.formats.text import read_text
 
 _CURE = "In QuPath, choose File, Export objects as GeoJSON."
@@ -22,8 +23,8 @@ _CURE = "In QuPath, choose File, Export objects as GeoJSON."
 def read_shapes(path: Path, flat: bool = False) -> list[Mark]:
     """QuPath writes the shapes of a `flat` image as it does those of a first plane."""
     try:
-        content = json.loads(read_text(path, MAX_LABEL_BYTES))
-    except (ValueError, RecursionError) as error:
+        content = parse_json(read_text(path, MAX_LABEL_BYTES))
+    except ValueError as error:
         raise InputError(f"{path} is not valid JSON ({error}). {_CURE}") from None
     features = content.get("features", [content]) if isinstance(content, dict) else content
     if not isinstance(features, list):
@@ -34,7 +35,7 @@ def read_shapes(path: Path, flat: bool = False) -> list[Mark]:
         where = f"{path}, feature {number}"
         try:
             shapes.append(_shape(where, feature))
-        except (AttributeError, LookupError, TypeError, ValueError, OverflowError):
+        except AttributeError, LookupError, TypeError, ValueError, OverflowError:
             raise InputError(f"{where} is not a GeoJSON polygon on a plane. {_CURE}") from None
     return shapes
 

@@ -11,14 +11,12 @@ from plaquemap.core.errors import InputError
 from plaquemap.core.places import BucketPath, Place, parse_place, places_in
 from plaquemap.core.series_settings import MAX_SLIDES, SeriesKeys, SlideRow
 from plaquemap.core.settings import Settings
-from plaquemap.formats.delimited import Table, parse_delimited
+from plaquemap.formats.delimited import Table, read_delimited
 from plaquemap.formats.images import is_zarr
 from plaquemap.formats.slides import is_slide_name
 from plaquemap.formats.slides.kinds import is_mosaic, is_table
-from plaquemap.formats.text import read_text
 from plaquemap.store.inputs import InputPath, reach
 
-_MAX_TABLE_BYTES = 2**22
 _ALIASES = {
     **dict.fromkeys(("file", "filename", "file_name", "path", "slide"), "image"),
     **dict.fromkeys(("antibody", "stain"), "marker"),
@@ -45,7 +43,8 @@ def read_slide_table(path: InputPath) -> tuple[tuple[SlideRow, ...], list[str]]:
             rows.append(SlideRow.model_validate({n: values[row] for n, values in columns.items()}))
         except ValidationError as error:
             problem = error.errors()[0]
-            reason = problem["msg"].removeprefix("Value error, ").lower()
+            reason = problem["msg"].removeprefix("Value error, ")
+            reason = reason[0].lower() + reason[1:]
             raise table.mistake(str(problem["loc"][0]), row, f"will not do: {reason}") from None
     return tuple(rows), [table.headings[name] for name in table.columns if name not in known]
 
@@ -62,7 +61,7 @@ def refuse_absolute_paths(path: InputPath) -> None:
 
 
 def _read_table(path: InputPath) -> Table:
-    return parse_delimited(path, read_text(path, _MAX_TABLE_BYTES), ["image"], _ALIASES)
+    return read_delimited(path, ["image"], _ALIASES)
 
 
 def _values(table: Table, name: str) -> list[object]:
@@ -72,9 +71,9 @@ def _values(table: Table, name: str) -> list[object]:
         return [_locate(table.path.parent, cell) if cell else None for cell in cells]
     if name not in _NUMBERS:
         return [cell or None for cell in cells]
-    filled = {name: [cell or "0" for cell in cells]}
-    numbers = Table(table.path, filled, table.headings, table.lines).numbers(name).tolist()
-    return [number if cell else None for number, cell in zip(numbers, cells, strict=True)]
+    filled = [row for row, cell in enumerate(cells) if cell]
+    numbers = dict(zip(filled, table.numbers(name, filled).tolist(), strict=True))
+    return [numbers.get(row) for row in range(len(cells))]
 
 
 def _locate(folder: InputPath, cell: str) -> Place:

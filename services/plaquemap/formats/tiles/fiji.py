@@ -7,7 +7,7 @@ from plaquemap.core.errors import InputError
 from plaquemap.core.geometry import triple
 from plaquemap.formats.images.plane_names import name_some
 from plaquemap.formats.text import read_text
-from plaquemap.formats.tiles.listing import Entry, Listing, inside
+from plaquemap.formats.tiles.listing import Entry, Listing, check_count, inside
 from plaquemap.formats.tiles.names import split_numbers
 from plaquemap.store.inputs import InputPath
 
@@ -32,11 +32,13 @@ def find_configuration(folder: InputPath) -> InputPath | None:
 
 def read_configuration(path: InputPath) -> Listing:
     text = read_text(path, _MAX_BYTES)
-    entries = [
-        _entry(path, number, line)
+    lines = [
+        (number, line)
         for number, line in enumerate(map(str.strip, text.splitlines()), 1)
         if line and line[0] != "#" and not _SETTING.fullmatch(line.partition("#")[0])
     ]
+    check_count(path, len(lines))
+    entries = [_entry(path, number, line) for number, line in lines]
     if len({entry.paths for entry in entries}) == len(entries):  # The series is then a formality.
         entries = [Entry(e.name.rpartition("#")[0], e.paths, e.position) for e in entries]
     listing = Listing(path, "Fiji's TileConfiguration", entries, "voxels")

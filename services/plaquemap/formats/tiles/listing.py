@@ -43,15 +43,19 @@ class Listing:
     voxel_um: Vector | None = None
 
     def __post_init__(self) -> None:
-        if not 0 < len(self.entries) <= MAX_TILES:
-            raise InputError(
-                f"{self.path} has {len(self.entries):,} tiles, and plaquemap takes from 1 to "
-                f"{MAX_TILES:,}. Give the tiles of one section."
-            )
+        check_count(self.path, len(self.entries))
 
     @property
     def positions(self) -> np.ndarray:
         return np.array([entry.position for entry in self.entries], float)
+
+
+def check_count(path: InputPath, tiles: int) -> None:
+    if not 0 < tiles <= MAX_TILES:
+        raise InputError(
+            f"{path} has {tiles:,} tiles, and plaquemap takes from 1 to {MAX_TILES:,}. "
+            "Give the tiles of one section."
+        )
 
 
 def inside(folder: InputPath, listed: str, source: InputPath) -> InputPath:

@@ -1,17 +1,17 @@
 """TeraStitcher's project files, and the folder tree that it shares with SmartSPIM."""
 
 import re
-from xml.etree.ElementTree import Element, ParseError
+from xml.etree.ElementTree import Element
 
 import numpy as np
-from defusedxml import DefusedXmlException, ElementTree
 
 from plaquemap.core.errors import InputError
 from plaquemap.core.geometry import Vector, triple
 from plaquemap.formats.images.plane_names import name_some
 from plaquemap.formats.images.units import stated_voxel_um
+from plaquemap.formats.nested import parse_xml
 from plaquemap.formats.text import read_text
-from plaquemap.formats.tiles.listing import Entry, Listing, inside, refuse_holes
+from plaquemap.formats.tiles.listing import Entry, Listing, check_count, inside, refuse_holes
 from plaquemap.formats.tiles.names import images_in, subfolders
 from plaquemap.store.inputs import InputPath, open_binary
 
@@ -37,13 +37,15 @@ def is_project(path: InputPath) -> bool:
 def read_project(path: InputPath) -> Listing:
     """Tiles are looked for beside the project: its `stacks_dir` is on the microscope's computer."""
     try:
-        root = ElementTree.fromstring(read_text(path, _MAX_BYTES).lstrip())
+        root = parse_xml(read_text(path, _MAX_BYTES))
         stacks = root.findall("{*}STACKS/{*}Stack")
-        entries = [_entry(path, stack) for stack in stacks if stack.get("Z_RANGES") != ""]
+        imaged = [stack for stack in stacks if stack.get("Z_RANGES") != ""]
+        check_count(path, len(imaged))
+        entries = [_entry(path, stack) for stack in imaged]
         sizes, grid = root.find("{*}voxel_dims").attrib, root.find("{*}dimensions").attrib
         voxel_um = stated_voxel_um([abs(float(sizes[axis])) for axis in "DVH"], ["µm"] * 3)
         rows, columns = int(grid["stack_rows"]), int(grid["stack_columns"])
-    except (ParseError, DefusedXmlException, KeyError, ValueError, AttributeError) as error:
+    except (KeyError, ValueError, AttributeError, OverflowError) as error:
         raise InputError(
             f"{path} is not a whole TeraStitcher project ({type(error).__name__}: {error!s:.100})."
             " Import the tiles again, or remove it to use the folders' names."

@@ -1,16 +1,16 @@
 """The JSON in a .vsr: which takes to use, and what each one holds."""
 
-import json
 import re
 from collections import defaultdict
 from dataclasses import dataclass
-from typing import Annotated, Any, TypeVar
+from typing import Annotated
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 
 from plaquemap.core.errors import InputError
 from plaquemap.core.geometry import Vector, triple
+from plaquemap.formats.nested import parse_json
 from plaquemap.formats.text import read_text
 from plaquemap.formats.visor import RAW_IMAGES
 from plaquemap.store.inputs import InputPath
@@ -18,10 +18,11 @@ from plaquemap.store.inputs import InputPath
 SELECTED = "selected.json"
 _MAX_BYTES = 2**22
 _TAKE = re.compile(r"slice_(\d{1,4})(_[\w.-]*)?", re.IGNORECASE)
-_T = TypeVar("_T")
 Wavelengths = tuple[str, ...] | None
 """None is all that a take has."""
 _Index = Annotated[int, Field(ge=0)]
+# Listing every mistake in a long list would take gigabytes.
+type _List[T] = Annotated[list[T], Field(max_length=10_000, fail_fast=True)]
 
 
 class _Stated(BaseModel):
@@ -32,7 +33,7 @@ class _Stated(BaseModel):
 
 class _Selection(_Stated):
     name: str
-    channels: tuple[str, ...]
+    channels: tuple[str, ...] = Field(max_length=100, fail_fast=True)
 
 
 class Stack(_Stated):
@@ -52,8 +53,8 @@ class Laser(_Stated):
 
 
 class _Visor(_Stated):
-    visor_stacks: list[Stack] = Field(min_length=1)
-    channels: list[Laser] = Field(min_length=1)
+    visor_stacks: _List[Stack] = Field(min_length=1)
+    channels: _List[Laser] = Field(min_length=1)
 
 
 class _Transformation(_Stated):
@@ -61,7 +62,7 @@ class _Transformation(_Stated):
 
 
 class _Scaled(_Stated):
-    coordinateTransformations: list[_Transformation] = []
+    coordinateTransformations: _List[_Transformation] = []
 
 
 class _Level(_Scaled):
@@ -69,11 +70,11 @@ class _Level(_Scaled):
 
 
 class _Multiscale(_Scaled):
-    datasets: list[_Level] = Field(min_length=1)
+    datasets: _List[_Level] = Field(min_length=1)
 
 
 class _Ome(_Stated):
-    multiscales: list[_Multiscale] = Field(min_length=1)
+    multiscales: _List[_Multiscale] = Field(min_length=1)
 
 
 class _Attributes(_Stated):
@@ -104,7 +105,7 @@ def selected_takes(vsr: InputPath) -> dict[int, dict[InputPath, Wavelengths]]:
     raw = vsr / RAW_IMAGES
     chosen: list[tuple[str, Wavelengths]]
     if (raw / SELECTED).is_file():
-        chosen = [(row.name, row.channels) for row in read_json(raw / SELECTED, list[_Selection])]
+        chosen = [(row.name, row.channels) for row in read_json(raw / SELECTED, _List[_Selection])]
     else:
         names = sorted(path.name for path in raw.iterdir()) if raw.is_dir() else []
         chosen = [(name, None) for name in names if name.startswith("slice_")]
@@ -141,19 +142,12 @@ def read_take(folder: InputPath, wavelengths: Wavelengths) -> Take:
     )
 
 
-def read_json(path: InputPath, model: type[_T]) -> _T:
+def read_json[T](path: InputPath, model: type[T]) -> T:
     try:
-        content: Any = json.loads(read_text(path, _MAX_BYTES), object_pairs_hook=_once_each)
-        return TypeAdapter(model).validate_python(content)
+        return TypeAdapter(model).validate_python(parse_json(read_text(path, _MAX_BYTES)))
     except ValidationError as error:
         first = error.errors()[0]
         problem = f"{'.'.join(map(str, first['loc'])):.200}: {first['msg']}"
-    except (ValueError, RecursionError) as error:
+    except ValueError as error:
         problem = f"{error!s:.200}"
     raise InputError(f"{path} does not follow VISoR's schema ({problem}). Correct or restore it.")
-
-
-def _once_each(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    if len(dict(pairs)) < len(pairs):
-        raise ValueError("a key is given twice")
-    return dict(pairs)

@@ -1,7 +1,6 @@
 """Reading one channel of one oblique stack."""
 
 import itertools
-import json
 import math
 from collections.abc import Iterable
 
@@ -13,6 +12,7 @@ from plaquemap.core.errors import InputError
 from plaquemap.core.geometry import Box, ceil_div, triple
 from plaquemap.formats.images.ome_zarr import MAX_METADATA_BYTES, ONE_THREAD
 from plaquemap.formats.images.reader import Reader, damaged, naming_damage
+from plaquemap.formats.nested import parse_json
 from plaquemap.formats.text import read_text
 from plaquemap.stitching.deskew import Deskewed
 from plaquemap.store.inputs import InputPath, kvstore_of, open_binary, size_of
@@ -36,7 +36,7 @@ class Frames(Reader):
         return False
 
     def _open(self, channel: int | None) -> None:
-        self._metadata = json.loads(read_text(self.path / "zarr.json", MAX_METADATA_BYTES))
+        self._metadata = parse_json(read_text(self.path / "zarr.json", MAX_METADATA_BYTES))
         spec = {"driver": "zarr3", "kvstore": kvstore_of(self.path)}
         array = ts.open(spec, read=True, context=ts.Context(ONE_THREAD)).result()
         if array.rank != 5:
