@@ -36,7 +36,8 @@ def test_stored_results_can_be_compared(released, tmp_path):
     for row in rows:
         shutil.copytree(released / "result", tmp_path / row["path"])
     study = write_study(tmp_path, rows)
-    plaquemap.compare(study, tmp_path / "out", atlas=released / "atlas", **QUICK | {"kernel": 40})
+    settings = QUICK | {"atlas": released / "atlas", "kernel": 40}
+    assert "precisions" not in plaquemap.compare(study, tmp_path / "out", **settings).summary()
     regions = pd.read_csv(released / "result/regions.csv", index_col=["acronym", "hemisphere"])
     loads = pd.read_csv(tmp_path / "out/animals.csv")["load_percent"].tolist()
     assert loads == pytest.approx([regions.loc[("root", "both"), "load_percent"]] * 6, rel=0.05)

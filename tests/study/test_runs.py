@@ -53,7 +53,11 @@ def edit_record(out, change):
 
 
 def test_clusters_get_the_atlass_names_and_the_runs_objects(original, study, tmp_path):
+    runtimes = ["OpenVINO bf16", "Triton, OpenVINO bf16", "Triton, ONNX Runtime fp32"]
+    for n, name in enumerate(runtimes + ["OpenVINO f32"] * 7):
+        edit_record(tmp_path / f"m{n}", lambda r, name=name: r.update(runtimes={"plaque": [name]}))
     result = plaquemap.compare(study, tmp_path / "out", **QUICK | {"kernel": 30}).comparison
+    assert "precisions: bf16 for 0, 1; fp32 for 2, 3, 4" in result.notes[-1]
     cluster = result.clusters.iloc[0]
     assert cluster["direction"] == "lower" and "cortex" in cluster["regions"]
     assert cluster["peak_x_um"] < 525

@@ -14,6 +14,8 @@ from plaquemap.store.inputs import InputPath
 from plaquemap.store.ownership import mark_key
 
 _MAX_RECORD_BYTES = 2**24
+# By the last word of a runtime's name, where that is not the precision itself.
+_PRECISIONS = {"f32": "fp32", "Forest": "fp32", "CUDAExecutionProvider": "tf32"}
 
 
 def is_run(folder: InputPath) -> bool:
@@ -27,6 +29,15 @@ class FinishedRun(BaseModel):
     inputs: Sample | Series
     working_grid: Grid
     model_sha256: str
+    runtimes: dict[str, list[str]]
+    """By marker."""
+
+    def precisions(self, marker: str) -> set[str]:
+        """Those that the network ran in, since `fastest` is another on each processor."""
+        if self.settings["precision"] == "fp32":
+            return {"fp32"}
+        words = (name.rpartition(" ")[2] for name in self.runtimes[marker])
+        return {_PRECISIONS.get(word, word) for word in words}
 
     @property
     def is_sections(self) -> bool:

@@ -11,7 +11,7 @@ from plaquemap.statistics.results import Comparison
 from plaquemap.store.base import Store
 from plaquemap.store.inputs import InputPath
 from plaquemap.study.outputs import write_comparison
-from plaquemap.study.runs import refuse_other_atlases
+from plaquemap.study.runs import precision_notes, refuse_other_atlases
 from plaquemap.study.settings import StudySettings
 from plaquemap.study.shared_space import gather_shared
 from plaquemap.study.specimens import Specimen, open_specimens
@@ -42,7 +42,7 @@ def compare_specimens(specimens: Sequence[Specimen], store: Store, progress: boo
     result = compare_cohort(gathered.cohort, options, progress=progress)
     result = replace(
         result,
-        notes=[*result.notes, *gathered.notes],
+        notes=[*result.notes, *gathered.notes, *precision_notes(specimens)],
         methods=f"{gathered.methods} {result.methods}",
     )
     write_comparison(store, first.study.name, gathered, result, first.settings)

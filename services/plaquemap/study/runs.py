@@ -1,5 +1,6 @@
 """The tables and the atlas of samples that `run` has measured in an atlas."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 
 import pandas as pd
@@ -8,6 +9,7 @@ from plaquemap.core.atlas import Atlas
 from plaquemap.core.errors import InputError
 from plaquemap.formats import result_tables
 from plaquemap.formats.atlases import load_atlas
+from plaquemap.formats.images.plane_names import name_some
 from plaquemap.study.maps import objects_table
 from plaquemap.study.specimens import Specimen, refuse_unlike
 
@@ -30,6 +32,21 @@ def refuse_other_atlases(specimens: Sequence[Specimen]) -> None:
                     f"one has {_spell(ours)}, but {specimens[0].listed.row.sample} has "
                     f"{_spell(theirs)}. {cure}"
                 )
+
+
+def precision_notes(specimens: Sequence[Specimen]) -> list[str]:
+    """No error: the shift is far below the spread among animals, though it has one sign."""
+    samples = defaultdict(list)
+    for specimen in specimens:
+        for precision in specimen.run.precisions(specimen.marker) if specimen.run else ():
+            samples[precision].append(specimen.listed.row.sample)
+    if len(samples) < 2:
+        return []
+    listed = "; ".join(f"{key} for {name_some(names)}" for key, names in sorted(samples.items()))
+    return [
+        f"The network ran in different precisions: {listed}. That can shift a load by a fraction "
+        "of a percent of itself. To rule it out, run them all with --precision fp32."
+    ]
 
 
 def atlas_of(specimen: Specimen) -> Atlas:
