@@ -46,15 +46,15 @@ def read_data_set(path: InputPath) -> DataSet:
             "or as OME-Zarr."
         )
     named = [*loader.findall("hdf5"), *loader.findall("partition/path")]
-    files = [_beside(path, root.findtext("BasePath", "."), node.text) for node in named]
+    files = [_beside(path, root.findtext("BasePath", "."), node.text or "") for node in named]
     registrations = root.findall("ViewRegistrations/ViewRegistration")
     refuse_time_series(path, len({node.get("timepoint") for node in registrations}))
-    by_setup = {int(node.get("setup")): node for node in registrations}
+    by_setup = {int(node.attrib["setup"]): node for node in registrations}
     setups = root.findall("SequenceDescription/ViewSetups/ViewSetup")
     for kind in "angle", "illumination":
         if len({setup.findtext(f"attributes/{kind}") for setup in setups}) > 1:
             raise InputError(f"{path} holds views of more than one {kind}. Fuse them first.")
-    views = [_view(path, setup, by_setup[int(setup.findtext("id"))]) for setup in setups]
+    views = [_view(path, setup, by_setup[int(setup.findtext("id", ""))]) for setup in setups]
     if len({(view.tile, view.channel) for view in views}) < len(views):
         raise InputError(f"{path} has several views of one tile and channel. Keep one of each.")
     return DataSet(files, views)

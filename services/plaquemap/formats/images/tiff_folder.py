@@ -19,7 +19,7 @@ class TiffFolder(TiffStack):
     format = "folder of TIFF planes"
 
     def _open(self, channel: int | None) -> None:
-        entries = list(self.path.iterdir())
+        entries: list[InputPath] = list(self.path.iterdir())
         if not any(is_tiff(entry.name) for entry in entries):
             self._point_inside(entries)
         names = order_planes(self.path, [entry.name for entry in entries])

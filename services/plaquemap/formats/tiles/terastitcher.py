@@ -42,10 +42,11 @@ def read_project(path: InputPath) -> Listing:
         imaged = [stack for stack in stacks if stack.get("Z_RANGES") != ""]
         check_count(path, len(imaged))
         entries = [_entry(path, stack) for stack in imaged]
-        sizes, grid = root.find("{*}voxel_dims").attrib, root.find("{*}dimensions").attrib
+        parts = {part.tag.rpartition("}")[2]: part.attrib for part in root}
+        sizes, grid = parts["voxel_dims"], parts["dimensions"]
         voxel_um = stated_voxel_um([abs(float(sizes[axis])) for axis in "DVH"], ["µm"] * 3)
         rows, columns = int(grid["stack_rows"]), int(grid["stack_columns"])
-    except (KeyError, ValueError, AttributeError, OverflowError) as error:
+    except (KeyError, ValueError, OverflowError) as error:
         raise InputError(
             f"{path} is not a whole TeraStitcher project ({type(error).__name__}: {error!s:.100})."
             " Import the tiles again, or remove it to use the folders' names."

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Annotated
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, RootModel, ValidationError
 
 from plaquemap.core.errors import InputError
 from plaquemap.core.geometry import Vector, triple
@@ -34,6 +34,10 @@ class _Stated(BaseModel):
 class _Selection(_Stated):
     name: str
     channels: tuple[str, ...] = Field(max_length=100, fail_fast=True)
+
+
+class _Selections(RootModel[_List[_Selection]]):
+    pass
 
 
 class Stack(_Stated):
@@ -105,7 +109,8 @@ def selected_takes(vsr: InputPath) -> dict[int, dict[InputPath, Wavelengths]]:
     raw = vsr / RAW_IMAGES
     chosen: list[tuple[str, Wavelengths]]
     if (raw / SELECTED).is_file():
-        chosen = [(row.name, row.channels) for row in read_json(raw / SELECTED, _List[_Selection])]
+        rows = read_json(raw / SELECTED, _Selections).root
+        chosen = [(row.name, row.channels) for row in rows]
     else:
         names = sorted(path.name for path in raw.iterdir()) if raw.is_dir() else []
         chosen = [(name, None) for name in names if name.startswith("slice_")]
@@ -142,9 +147,9 @@ def read_take(folder: InputPath, wavelengths: Wavelengths) -> Take:
     )
 
 
-def read_json[T](path: InputPath, model: type[T]) -> T:
+def read_json[T: BaseModel](path: InputPath, model: type[T]) -> T:
     try:
-        return TypeAdapter(model).validate_python(parse_json(read_text(path, _MAX_BYTES)))
+        return model.model_validate(parse_json(read_text(path, _MAX_BYTES)))
     except ValidationError as error:
         first = error.errors()[0]
         problem = f"{'.'.join(map(str, first['loc'])):.200}: {first['msg']}"
