@@ -6,12 +6,12 @@ from pathlib import PurePosixPath
 from xml.etree.ElementTree import Element
 
 import numpy as np
-from defusedxml import ElementTree
 
 from plaquemap.core.errors import InputError
 from plaquemap.core.geometry import Vector, triple
 from plaquemap.formats.images.reader import refuse_time_series
 from plaquemap.formats.images.units import stated_voxel_um
+from plaquemap.formats.nested import parse_xml
 from plaquemap.formats.text import read_text
 from plaquemap.store.inputs import InputPath
 
@@ -38,7 +38,7 @@ class DataSet:
 
 def read_data_set(path: InputPath) -> DataSet:
     """Use it within `naming_damage`."""
-    root = ElementTree.fromstring(read_text(path, MAX_BYTES).strip())
+    root = parse_xml(read_text(path, MAX_BYTES))
     loader = root.find("SequenceDescription/ImageLoader")
     if loader is None or loader.get("format") != "bdv.hdf5":
         raise InputError(
@@ -46,15 +46,15 @@ def read_data_set(path: InputPath) -> DataSet:
             "or as OME-Zarr."
         )
     named = [*loader.findall("hdf5"), *loader.findall("partition/path")]
-    files = [_beside(path, root.findtext("BasePath", "."), node.text) for node in named]
+    files = [_beside(path, root.findtext("BasePath", "."), node.text or "") for node in named]
     registrations = root.findall("ViewRegistrations/ViewRegistration")
     refuse_time_series(path, len({node.get("timepoint") for node in registrations}))
-    by_setup = {int(node.get("setup")): node for node in registrations}
+    by_setup = {int(node.attrib["setup"]): node for node in registrations}
     setups = root.findall("SequenceDescription/ViewSetups/ViewSetup")
     for kind in "angle", "illumination":
         if len({setup.findtext(f"attributes/{kind}") for setup in setups}) > 1:
             raise InputError(f"{path} holds views of more than one {kind}. Fuse them first.")
-    views = [_view(path, setup, by_setup[int(setup.findtext("id"))]) for setup in setups]
+    views = [_view(path, setup, by_setup[int(setup.findtext("id", ""))]) for setup in setups]
     if len({(view.tile, view.channel) for view in views}) < len(views):
         raise InputError(f"{path} has several views of one tile and channel. Keep one of each.")
     return DataSet(files, views)
