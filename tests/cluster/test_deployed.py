@@ -28,6 +28,7 @@ from stack.process import wait_until
 from stack.prometheus import MONITORING, Prometheus
 from stack.rabbitmq import RabbitMQ
 from stack.site import INBOX, RESULTS, SERVICES, Site
+from tests.blockface.donor import write_small_donor
 from tests.cluster import samples
 from tests.slides.drawn import save, section
 
@@ -209,6 +210,14 @@ def test_submitted_slides_give_the_embedded_tables_through_triton(deployed, tmp_
         assert samples.read(site, f"slides/{key}") == (expected / key).read_bytes()
     record = json.loads(samples.read(site, "slides/run.json"))
     assert [name.split(",")[0] for name in record["runtimes"]["MC1"]] == ["Triton"]
+
+
+def test_a_submitted_donor_is_placed_in_its_mri_and_compared_with_pet(deployed, tmp_path):
+    truth = write_small_donor(tmp_path)
+    plaquemap.submit(tmp_path / "sample.yaml", name="donor")
+    samples.wait_for("donor", "done", seconds=400)
+    pet = pd.read_csv(io.BytesIO(samples.read(deployed.site, "donor/pet_correlation.csv")))
+    assert 0.6 < pet.set_index("by").r["voxel"] < truth.pet_r
 
 
 def test_services_stop_cleanly_and_have_logged_json_without_passwords(deployed):
