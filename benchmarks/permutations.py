@@ -7,6 +7,7 @@ import argparse
 import tempfile
 import time
 import warnings
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -56,7 +57,7 @@ def peer():
     contrast = make_design(rows, Options()).contrasts[0]
     values = np.stack(fields, axis=-1)[mask]
 
-    def ours(method, values=values):
+    def ours(method, values=values, contrast=contrast):
         return lambda count: infer(values, mask, contrast, method, relabel(contrast, count, 0))
 
     theirs = seconds_per_permutation(nilearn_test(values, contrast.arms, threshold=0.05), 2, 32)
@@ -69,6 +70,15 @@ def peer():
     times = {
         name: (seconds_per_permutation(test, 64, 1088), theirs) for name, test in tests.items()
     }
+    ages = rng.uniform(8, 12, (15, 1))
+    aged = [replace(row, values={"age": age}) for row, [age] in zip(rows, ages, strict=True)]
+    adjusted = make_design(aged, Options(covariates=("age",))).contrasts[0]
+    times["cluster mass, default, a covariate"] = (
+        seconds_per_permutation(ours(METHODS["cluster-mass"], contrast=adjusted), 64, 1088),
+        seconds_per_permutation(
+            nilearn_test(values, contrast.arms, threshold=0.05, confounding_vars=ages), 2, 32
+        ),
+    )
     theirs = seconds_per_permutation(nilearn_test(values, contrast.arms, tfce=True), 1, 4)
     for name, own in ("TFCE", values), ("TFCE, unequal variances", unequal):
         times[name] = seconds_per_permutation(ours(METHODS["tfce"], own), 2, 64), theirs
