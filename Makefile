@@ -10,7 +10,7 @@ SEED ?= 0
 BUILDER ?= docker
 SERVICES := coordinator ingest preprocess detect postprocess register stats
 ONE_THREAD_BENCHES := $(addprefix bench-,boxes comparison statistics stitching thick-sections raw \
-	stains series report reading)
+	stains series report reading commands)
 BENCHES := $(addprefix bench-,speed accuracy registration cluster slides blockface) $(ONE_THREAD_BENCHES)
 
 .PHONY: demo test test-cluster images test-images chaos proto stack model stain-model bench $(BENCHES)
@@ -87,7 +87,7 @@ bench-thick-sections:
 bench-boxes bench-comparison bench-report bench-series bench-slides bench-stains: bench-%:
 	$(call measure,"$* --data $(DATA)")
 
-bench-raw bench-reading: bench-%:
+bench-raw bench-reading bench-commands: bench-%:
 	$(call measure,$*)
 
 stain-model: .venv/dev-installed
