@@ -5,12 +5,13 @@ from safetensors.torch import load_file
 from scipy import ndimage
 
 from plaquemap.formats.model_folder import DEFAULT_MODEL
-from plaquemap.segmentation.normalisation import decode, encode, fold
+from plaquemap.segmentation.normalisation import encode, fold
 from plaquemap.segmentation.runtimes import start_onnxruntime, start_openvino
 from plaquemap.store.folder import FolderStore
 from plaquemap.training.checkpoints import Checkpoints
 from plaquemap.training.classifiers import Classifiers, Table
-from plaquemap.training.contrasts import CELL_CONTRASTS, FILTERS, Filters, survey
+from plaquemap.training.contrasts import CELL_CONTRASTS, survey
+from plaquemap.training.filters import FILTERS, Filters
 from plaquemap.training.lesson import Lesson
 from plaquemap.training.marker_network import ALL, LENSES, MarkerNet, Measures, compressed
 from plaquemap.training.network import PlaqueNet, export
@@ -20,8 +21,9 @@ def cells_of(deviations):
     return torch.from_numpy(fold(encode(deviations)))[None]
 
 
-def filtered(cube):
-    (columns,) = Filters(FILTERS)(cells_of(cube).reshape(1, -1), torch.zeros(1))
+def filtered(cube, names=FILTERS, background=0.0):
+    voxels = torch.from_numpy(fold(cube).astype(np.float32)).flatten(0, 2)
+    (columns,) = Filters(names)(voxels, torch.arange(27)[None], torch.tensor([background]))
     return columns.T.reshape(4, 4, 4, -1)
 
 
@@ -33,10 +35,11 @@ def shipped():
 
 
 def test_the_filters_are_gaussians_about_each_voxel_of_the_middle_cell():
-    cube = decode(encode(np.random.default_rng(0).normal(size=(12, 12, 12))))
-    expected = ndimage.gaussian_filter(cube, 0.7) - ndimage.gaussian_filter(cube, 1.2)
-    band = filtered(cube)[..., FILTERS.index("middle band")].numpy()
-    assert band == pytest.approx(expected[4:8, 4:8, 4:8], abs=1e-3)
+    cube = np.random.default_rng(0).normal(5, size=(12, 12, 12))
+    fine, coarse = (ndimage.gaussian_filter(cube, s, truncate=2)[4:8, 4:8, 4:8] for s in (0.7, 1.2))
+    band = filtered(cube, background=5.0)[..., FILTERS.index("middle band")].numpy()
+    assert band == pytest.approx(fine - coarse, abs=1e-4)
+    assert filtered(cube, ["smoothed"], 5.0)[..., 0].numpy() == pytest.approx(fine - 5, abs=1e-4)
 
 
 @pytest.mark.parametrize(
@@ -52,7 +55,7 @@ def test_background_and_grain_follow_the_tissue_past_its_surface_and_objects():
     image[16:] = 20 + 3 * image[16:]
     image[30:36, 20:30, 20:30] += 200
     around = survey(cells_of(image))
-    background, grain = (part.reshape(12, 12, 12).numpy() for part in around[:2])
+    background, grain = (part.reshape(12, 12, 12).numpy() for part in around[1:3])
     assert background[:4] == pytest.approx(0, abs=1)
     assert background[4:] == pytest.approx(20, abs=1.5)
     assert grain[0] == pytest.approx(1, rel=0.15)

@@ -34,8 +34,8 @@ if TYPE_CHECKING:
     from plaquemap.training.lesson import Learnt, Lesson
 
 _MODULES = {"default": "default_method", "chen2023": "chen2023"}
-_VERSION = 2
-"""Raise it when a method changes, so that training does not resume from the old one's state."""
+_VERSIONS = {"default": 3, "chen2023": 2, "own": 2}
+"""Raise a method's when it changes, so that training does not resume from the old one's state."""
 _FEW_OBJECTS, _POOR_F1 = 30, 0.6
 
 
@@ -114,7 +114,7 @@ def train_on(
     deal(blocks)  # Too few labels are refused before anything is written.
     data = _describe(blocks, seed)
     name = method.strip().lower() if isinstance(method, str) else "own"
-    key = f"{name}-{_VERSION}-{data.sha256[:16]}-{seed}-{steps}"
+    key = f"{name}-{_VERSIONS[name]}-{data.sha256[:16]}-{seed}-{steps}"
 
     def teach(store: Store) -> tuple[Model, bytes]:
         checkpoints = Checkpoints(store, seed, progress)

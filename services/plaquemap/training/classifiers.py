@@ -11,7 +11,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 from plaquemap.training.lesson import Lesson
 from plaquemap.training.network import activate
 
-_WIDTH, _BATCH, _RATE = 24, 1024, 1e-2
+_WIDTH, _BATCH, _RATE = 16, 1024, 1e-2
 _ROWS_FOR_SPREAD = 20_000
 
 Prepare = Callable[[Tensor, bool], Tensor]

@@ -24,7 +24,7 @@ from plaquemap.training.outlines import outline
 from plaquemap.training.tables import Surveyed, cell_table, voxel_table
 from plaquemap.training.views import median_box_um
 
-_STEPS = 500
+_STEPS = 1500
 _USUAL_SIDE = 12
 """Of a box, in voxels. The network outlines much larger objects slowly, and no better."""
 _LEVELS = np.linspace(-2, 0.5, 26)

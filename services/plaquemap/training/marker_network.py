@@ -10,8 +10,9 @@ import torch
 from torch import Tensor, nn
 
 from plaquemap.segmentation.normalisation import CELL
-from plaquemap.training.contrasts import FILTERS, HEIGHTS, Filters, Surroundings, survey
-from plaquemap.training.network import PlaqueNet, neighbourhoods, padded, rows
+from plaquemap.training.contrasts import Surroundings, survey
+from plaquemap.training.filters import FILTERS, Filters
+from plaquemap.training.network import PlaqueNet, neighbourhoods, padded
 
 GATE_OPENS = -3.5
 """The logit. A cell that the gate misses is lost, while one too many only costs time."""
@@ -19,6 +20,9 @@ _VOXELS = CELL**3
 _GAIN_SPREAD = 0.15
 _DOUBT = 0.7
 """Noise on the shipped network's opinion, or its mistakes in other tissue would be followed."""
+_CONTRASTS = ("voxel", *FILTERS, "background", "peak")
+_OPINIONS = 3
+"""The shipped network's mask, core and gate."""
 
 
 @dataclass(frozen=True)
@@ -26,11 +30,11 @@ class Lens:
     """One way of looking at a voxel. The fewer measures, the better it carries to other blocks."""
 
     name: str
-    filters: tuple[str, ...]
+    contrasts: tuple[str, ...]
+    """In the order of `_CONTRASTS`."""
     grain_power: float = 0.0
     """Contrasts are divided by the grain to this power. At 1 the grain replaces the run's noise.
     Below 0 it asks more of an object where that noise is mostly texture."""
-    sees_peak: bool = False
     asks_shipped: bool = False
     handicap: float = 1.0
     """A factor on its error when lenses are compared. One that sees more is slower, and more
@@ -38,11 +42,11 @@ class Lens:
 
     def pick(self, measures: Tensor) -> Tensor:
         """Its own columns, from those of `ALL`."""
-        peak, opinions = [len(FILTERS)] * self.sees_peak, [-4, -3, -2] * self.asks_shipped
-        return measures[:, [*map(FILTERS.index, self.filters), *peak, *opinions, -1]]
+        opinions = range(-1 - _OPINIONS * self.asks_shipped, -1)
+        return measures[:, [*map(_CONTRASTS.index, self.contrasts), *opinions, -1]]
 
     def prepare(self, measures: Tensor, varied: bool) -> Tensor:
-        count = len(self.filters) + self.sees_peak
+        count = len(self.contrasts)
         contrasts = measures[:, :count] * measures[:, -1:] ** -self.grain_power
         if not self.asks_shipped:
             return compressed(contrasts, varied)
@@ -52,31 +56,36 @@ class Lens:
         return torch.cat([compressed(contrasts, varied), opinions], 1)
 
 
-ALL = Lens("the shipped network", FILTERS, sees_peak=True, asks_shipped=True, handicap=1.15)
+ALL = Lens("everything", _CONTRASTS, asks_shipped=True)
+"""What training measures, once for all lenses."""
 LENSES = (
-    Lens("height", HEIGHTS, grain_power=1),
-    Lens("spots", FILTERS[len(HEIGHTS) :], grain_power=-0.5),
-    Lens("all contrasts", FILTERS, sees_peak=True, handicap=1.05),
-    ALL,
+    Lens("height", ("voxel", "smoothed", "background"), grain_power=1),
+    Lens("spots", FILTERS[1:], grain_power=-0.5),
+    Lens("all contrasts", ("voxel", *FILTERS, "peak"), handicap=1.05),
+    Lens("the shipped network", ("voxel", "peak"), asks_shipped=True, handicap=1.15),
 )
 
 
 class Measures(nn.Module):
-    """(cells, measures, 64): a lens's filters, the peak, the opinions, and the grain."""
+    """(cells, measures, 64): a lens's contrasts, the opinions, and the grain."""
 
     def __init__(self, lens: Lens, shipped: PlaqueNet) -> None:
         super().__init__()
-        self.lens, self.filters = lens, Filters(lens.filters)
+        names = [name for name in lens.contrasts if name in FILTERS]
+        self.lens, self.filters = lens, Filters(names) if names else None
         self.shipped = shipped if lens.asks_shipped else None
 
     def forward(self, cells: Tensor, around: Surroundings, index: Tensor) -> Tensor:
         def of_cells(values: Tensor) -> Tensor:
             return values.index_select(0, index)[:, None, None].expand(-1, 1, _VOXELS)
 
-        codes = rows(cells.flatten(0, 3), neighbourhoods(index, cells))
-        columns = [self.filters(codes, around.background.index_select(0, index))]
-        if self.lens.sees_peak:
-            columns.append(of_cells(around.peak))
+        columns, background = [], around.background.index_select(0, index)
+        if "voxel" in self.lens.contrasts:
+            columns.append((around.voxels.index_select(0, index) - background[:, None])[:, None])
+        if self.filters:
+            columns.append(self.filters(around.voxels, neighbourhoods(index, cells), background))
+        of_cell = {"background": around.background, "peak": around.peak}
+        columns += [of_cells(of_cell[name]) for name in self.lens.contrasts if name in of_cell]
         if self.shipped:
             features, gate = self.shipped.survey(cells)
             logits = self.shipped.outline(cells, features, index).reshape(-1, 2, _VOXELS)
