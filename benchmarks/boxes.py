@@ -1,6 +1,7 @@
 """Learning from boxes alone, cross-validated on real masks: python -m benchmarks.boxes
 
-Each block is scored through `plaquemap.run`, by a model that saw no block of its group.
+Each block is scored through `plaquemap.run`, by a model that saw no block of its group. The targets
+are judged that way. Where groups have several blocks, a laxer split is reported too.
 """
 
 import argparse
@@ -8,6 +9,7 @@ import sys
 import tempfile
 import time
 from dataclasses import replace
+from operator import attrgetter
 from pathlib import Path
 
 import numpy as np
@@ -23,16 +25,23 @@ TARGETS = {"microglia": (0.70, 0.93), "cfos": (0.62, 0.78)}
 """Dice and F1."""
 JITTER, LEFT_OUT, MOST_DICE_LOST = 0.15, 0.1, 0.03
 MOST_SECONDS = 600
+LAX = "single blocks held out (their neighbours are trained on)"
 
 
-def folds(blocks, count=4):
-    """(training, test) pairs. Groups are dealt out in turn, in the order of their names."""
-    groups = sorted({block.group for block in blocks})
-    tested = [groups[first::count] for first in range(count)]
+def folds(blocks, count=4, by_group=True):
+    """(training, test) pairs. Groups, or blocks, are dealt out in the order of their names."""
+    unit = attrgetter("group" if by_group else "name")
+    units = sorted(set(map(unit, blocks)))
+    tested = [units[first::count] for first in range(count)]
     return [
-        ([b for b in blocks if b.group not in own], [b for b in blocks if b.group in own])
+        ([b for b in blocks if unit(b) not in own], [b for b in blocks if unit(b) in own])
         for own in tested
     ]
+
+
+def shares_groups(blocks):
+    """If not, there is only one way to hold blocks out."""
+    return len({block.group for block in blocks}) < len(blocks)
 
 
 def score_model(model, blocks, data):
@@ -53,10 +62,11 @@ def carelessly(block, rng):
     return replace(block, boxes=np.c_[start, moved[:, 3:].clip(start + 1, block.image.shape)])
 
 
-def cross_validate(data, out, careless, seed, steps):
+def cross_validate(data, out, careless, seed, steps, by_group=True):
     """The pooled scores, and the CPU-seconds of the longest training."""
     tallies, seconds = [], []
-    for number, (training, test) in enumerate(folds(read_labelled(data, VOXEL_UM))):
+    blocks = read_labelled(data, VOXEL_UM)
+    for number, (training, test) in enumerate(folds(blocks, by_group=by_group)):
         if careless:
             rng = np.random.default_rng([seed, number])
             training = [carelessly(block, rng) for block in training]
@@ -65,18 +75,19 @@ def cross_validate(data, out, careless, seed, steps):
         seconds.append(time.process_time() - started)
         tallies += (own := score_model(out / str(number), test, data))
         title = f"  fold {number}, {seconds[-1]:.0f} CPU-s, threshold {card.least_score:.2f}"
-        print(f"{title}: {_spell(pool(own))}", flush=True)
+        print(f"{title}: {spell(pool(own))}", flush=True)
     return pool(tallies), max(seconds)
 
 
 def report(name, data, out, kinds, seed, steps):
     """Whether the targets were met."""
     (dice, f1), scores, met = TARGETS[name], {}, True
+    data /= f"lightsheet_{name}"
     for kind in kinds:
         scores[kind], seconds = cross_validate(
-            data / f"lightsheet_{name}", out / name / kind, kind == "careless", seed, steps
+            data, out / name / kind, kind == "careless", seed, steps
         )
-        print(f"{name}, {kind} boxes: {_spell(scores[kind])}")
+        print(f"{name}, {kind} boxes, groups held out: {spell(scores[kind])}")
         print(f"  longest training {seconds:.0f} CPU-s (target {MOST_SECONDS})")
         met &= seconds <= MOST_SECONDS
     if "tight" in scores:
@@ -86,10 +97,13 @@ def report(name, data, out, kinds, seed, steps):
         lost = scores["tight"].dice - scores["careless"].dice
         print(f"  Dice lost to careless boxes: {lost:.3f} (target {MOST_DICE_LOST})")
         met &= lost <= MOST_DICE_LOST
+    if "tight" in kinds and shares_groups(read_labelled(data, VOXEL_UM)):
+        lax, _ = cross_validate(data, out / name / "by-block", False, seed, steps, by_group=False)
+        print(f"{name}, tight boxes, {LAX}: {spell(lax)}")
     return met
 
 
-def _spell(scores):
+def spell(scores):
     return (
         f"Dice {scores.dice:.3f}, F1 {scores.f1:.3f} (one to one {scores.one_to_one_f1:.3f}), "
         f"HD95 {scores.hd95_um:.1f} µm, count {scores.count_bias:+.0%}, "

@@ -9,11 +9,12 @@ from plaquemap.segmentation.normalisation import encode, fold
 from plaquemap.segmentation.runtimes import start_onnxruntime, start_openvino
 from plaquemap.store.folder import FolderStore
 from plaquemap.training.checkpoints import Checkpoints
-from plaquemap.training.classifiers import Classifiers, Table
+from plaquemap.training.classifiers import UNKNOWN, Classifiers, Table
 from plaquemap.training.contrasts import CELL_CONTRASTS, survey
 from plaquemap.training.filters import FILTERS, Filters
 from plaquemap.training.lesson import Lesson
-from plaquemap.training.marker_network import ALL, LENSES, MarkerNet, Measures, compressed
+from plaquemap.training.levels import pick_levels
+from plaquemap.training.marker_network import ALL, LENSES, Levels, MarkerNet, Measures, compressed
 from plaquemap.training.network import PlaqueNet, export
 
 
@@ -71,7 +72,36 @@ def test_a_member_learns_nothing_from_its_own_fold(tmp_path):
     classifiers.fit(
         table, Lesson([], None, "cpu", Checkpoints(FolderStore(tmp_path), 0), None), "x", 30
     )
-    assert ((classifiers.held_out(table) > 0) == table.targets[:, 0]).float().mean() < 0.05
+    assert ((classifiers.held_out(table) > 0) == table.targets).float().mean() < 0.05
+
+
+def test_an_unknown_target_teaches_nothing(tmp_path):
+    targets = torch.tensor([1, UNKNOWN, UNKNOWN, UNKNOWN]).repeat(50)[:, None]
+    table = Table(torch.zeros(200, 1), targets, torch.ones(200), torch.arange(200) // 100)
+    classifiers = Classifiers(table, compressed, 2)
+    classifiers.fit(
+        table, Lesson([], None, "cpu", Checkpoints(FolderStore(tmp_path), 0), None), "x", 30
+    )
+    assert (classifiers.held_out(table) > 0.5).all()
+
+
+def test_the_levels_keep_a_doubtful_object_whole_without_the_halo_of_a_sure_one():
+    sure, halo, doubtful, background = [3, 0, 2], [-0.5, 0, -0.55], [-1.2, 0, 2], [-1.7, 0, 2]
+    logits, targets = torch.tensor([sure, halo, doubtful, background]), torch.tensor([1, 0, 1, 0])
+    error, levels = pick_levels(logits, Table(None, targets[:, None], torch.ones(4), None))
+    assert error == 0
+    assert -1.71 < levels.mask < -1.2
+    assert levels.outline > -0.55
+
+
+def test_a_voxel_is_marked_only_if_it_passes_both_levels(shipped):
+    cells = cells_of(np.zeros((8, 8, 8)))
+    gate, voxels = torch.nn.Linear(CELL_CONTRASTS, 1), torch.nn.Linear(3, 3)
+    with torch.no_grad():
+        gate.bias.fill_(100), voxels.weight.zero_(), voxels.bias.zero_()
+        for levels, marked in ((-1, -1), True), ((1, -1), False), ((-1, 1), False), ((1, 1), False):
+            network = MarkerNet(gate, Measures(LENSES[0], shipped), voxels, Levels(*levels), False)
+            assert ((network(cells)[1][:, :64] > 0) == marked).all()
 
 
 @pytest.mark.parametrize("lens", LENSES, ids=lambda lens: lens.name)
@@ -83,10 +113,11 @@ def test_runtimes_give_what_training_saw_through_each_lens(lens, shipped):
     with torch.no_grad():
         measures = Measures(ALL, shipped)(cells, survey(cells), torch.arange(8**3))
         inputs = lens.prepare(lens.pick(measures), False).transpose(1, 2)
-        gate, voxels = torch.nn.Linear(CELL_CONTRASTS, 1), torch.nn.Linear(inputs.shape[-1], 2)
+        gate, voxels = torch.nn.Linear(CELL_CONTRASTS, 1), torch.nn.Linear(inputs.shape[-1], 3)
         gate.bias.fill_(100)
-        graph, _ = export(MarkerNet(gate, Measures(lens, shipped), voxels, 0.0, True))
-        expected = voxels(inputs).transpose(1, 2).flatten(1).numpy()
+        voxels.bias[2] = 100
+        graph, _ = export(MarkerNet(gate, Measures(lens, shipped), voxels, Levels(0, 0), True))
+        expected = voxels(inputs)[..., :2].transpose(1, 2).flatten(1).numpy()
     tile = cells[0].numpy()
     for runtime in (
         start_openvino(graph, tile.shape, exact=True),

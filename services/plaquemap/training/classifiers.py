@@ -11,6 +11,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 from plaquemap.training.lesson import Lesson
 from plaquemap.training.network import activate
 
+UNKNOWN = -1
 _WIDTH, _BATCH, _RATE = 16, 1024, 1e-2
 _ROWS_FOR_SPREAD = 20_000
 
@@ -24,7 +25,7 @@ class Table:
 
     measures: Tensor
     targets: Tensor
-    """The first column says whether it is part of an object."""
+    """The first column says whether it is part of an object. UNKNOWN teaches nothing."""
     weights: Tensor
     """How many rows it stands for, since those that are no object are thinned."""
     folds: Tensor
@@ -60,8 +61,9 @@ class Classifiers(nn.Module):
             logits = self(self.prepare(table.measures[rows], True).to(lesson.device))
             targets = table.targets[rows].to(logits).expand_as(logits)
             weights = (table.weights[rows] / usual * (table.folds[rows] != members)).to(logits)
+            weights = weights[..., None] * (targets != UNKNOWN)
             optimiser.zero_grad()
-            binary_cross_entropy_with_logits(logits, targets, weights[..., None]).backward()
+            binary_cross_entropy_with_logits(logits, targets, weights).backward()
             optimiser.param_groups[0]["lr"] = _RATE * (1 - step / steps)
             optimiser.step()
         self.cpu()
@@ -78,9 +80,9 @@ class Classifiers(nn.Module):
 
     @torch.no_grad()
     def held_out(self, table: Table) -> Tensor:
-        """Each row's first logit, from the member that never saw it."""
-        logits = torch.empty(len(table.folds))
+        """Each row's logits, from the member that never saw it."""
+        logits = torch.empty(table.targets.shape)
         for fold in range(self.folds):
             own = table.folds == fold
-            logits[own] = self.member(fold)(self.prepare(table.measures[own], False))[:, 0]
+            logits[own] = self.member(fold)(self.prepare(table.measures[own], False))
         return logits

@@ -33,6 +33,8 @@ class Surroundings(NamedTuple):
     """The noise from one voxel to the next, which slopes and texture do not raise."""
     peak: Tensor
     """The brightest spot in the 27 cells around, above the background."""
+    relief: Tensor
+    """How far the darkest of those cells lies below their mean, as at a surface or a shadow."""
     contrasts: Tensor
     """(cells, CELL_CONTRASTS)."""
 
@@ -58,10 +60,11 @@ def survey(cells: Tensor) -> Surroundings:
     grain = _swept(avg_pool3d, (chequers.abs().mean(-1) + 0.01).log(), _GRAIN_BOX).exp()
     grain = grain.clamp(min=_LEAST_GRAIN)
     around, peak = _swept(avg_pool3d, mean, (3, 3, 3)), max_pool3d(top, 3, 1, 1) - background
+    relief = around + max_pool3d(-mean, 3, 1, 1)
     contrasts = [top - mean, top - around, mean - around, top - background, peak, mean, 4 * grain]
     # Runtimes join long rows far faster than short ones.
     table = torch.stack(contrasts).reshape(CELL_CONTRASTS, -1).T
-    flat = background.flatten(), grain.flatten(), peak.flatten()
+    flat = background.flatten(), grain.flatten(), peak.flatten(), relief.flatten()
     return Surroundings(voxels.flatten(0, 4), *flat, table)
 
 

@@ -9,7 +9,6 @@ from dataclasses import replace
 import numpy as np
 import torch
 from safetensors.torch import load_file
-from torch import Tensor
 
 from plaquemap.core.geometry import Vector, triple
 from plaquemap.core.labelled import LabelledBlock
@@ -18,7 +17,16 @@ from plaquemap.formats.model_folder import DEFAULT_MODEL, WEIGHTS_FILE
 from plaquemap.training.classifiers import Classifiers, Prepare, Table
 from plaquemap.training.held_out import Candidates, deal, pick_rule
 from plaquemap.training.lesson import Learnt, Lesson
-from plaquemap.training.marker_network import ALL, LENSES, Lens, MarkerNet, Measures, compressed
+from plaquemap.training.levels import pick_levels
+from plaquemap.training.marker_network import (
+    ALL,
+    LENSES,
+    Lens,
+    Levels,
+    MarkerNet,
+    Measures,
+    compressed,
+)
 from plaquemap.training.network import PlaqueNet, export
 from plaquemap.training.outlines import outline
 from plaquemap.training.tables import Surveyed, cell_table, voxel_table
@@ -27,12 +35,6 @@ from plaquemap.training.views import median_box_um
 _STEPS = 1500
 _USUAL_SIDE = 12
 """Of a box, in voxels. The network outlines much larger objects slowly, and no better."""
-_LEVELS = np.linspace(-2, 0.5, 26)
-"""Logits from which a voxel may be marked."""
-_ABOUT_AS_GOOD = 1.02
-"""A factor on the error, which is 1 − Dice."""
-_MOST_VOLUME = 1.2
-"""Of the true volume. Some of it goes when doubtful objects are dropped."""
 
 
 def learn(lesson: Lesson) -> Learnt:
@@ -47,7 +49,7 @@ def learn(lesson: Lesson) -> Learnt:
 
     gates = _fitted(cell_table(blocks), compressed, lesson, "Gate", -(-steps // 2))
     table = voxel_table(blocks, gates.member(-1), Measures(ALL, shipped))
-    lens, voxels, level = _best_lens(table, lesson, steps)
+    lens, voxels, levels = _best_lens(table, lesson, steps)
     card = ModelCard(
         voxel_um=voxel_um,
         normalisation="asinh-steady-noise",
@@ -59,7 +61,7 @@ def learn(lesson: Lesson) -> Learnt:
 
     def exported(member: int, splits: bool) -> tuple[bytes, bytes]:
         parts = gates.member(member), Measures(lens, shipped), voxels.member(member)
-        return export(MarkerNet(*parts, level, splits))
+        return export(MarkerNet(*parts, levels, splits))
 
     candidates = []
     for number, fold in enumerate(folds):
@@ -86,22 +88,12 @@ def _fitted(table: Table, prepare: Prepare, lesson: Lesson, phase: str, steps: i
     return classifiers
 
 
-def _best_lens(table: Table, lesson: Lesson, steps: int) -> tuple[Lens, Classifiers, float]:
-    """With its classifiers and level: those that give the best Dice on voxels they never saw."""
+def _best_lens(table: Table, lesson: Lesson, steps: int) -> tuple[Lens, Classifiers, Levels]:
+    """With its classifiers and levels: those that give the best Dice on voxels they never saw."""
     tried = []
     for number, lens in enumerate(LENSES, 1):
         own = replace(table, measures=lens.pick(table.measures))
         classifiers = _fitted(own, lens.prepare, lesson, f"Lens {number} of {len(LENSES)}", steps)
-        error, level = _pick_level(classifiers.held_out(own), table)
-        tried.append((lens.handicap * error, lens, classifiers, level))
+        error, levels = pick_levels(classifiers.held_out(own), table)
+        tried.append((lens.handicap * error, lens, classifiers, levels))
     return min(tried, key=lambda one: one[0])[1:]
-
-
-def _pick_level(logits: Tensor, table: Table) -> tuple[float, float]:
-    """The least error, and a level. A low one breaks fewer objects into pieces, but swells them."""
-    true, marks = table.targets[:, 0] * table.weights, ((logits > x).float() for x in _LEVELS)
-    shared, marked = np.transpose([(mark @ true, mark @ table.weights) for mark in marks])
-    errors = 1 - 2 * shared / (marked + float(true.sum()))
-    lowest_good = np.argmax(errors <= _ABOUT_AS_GOOD * errors.min())
-    lowest_lean = np.count_nonzero(marked[:-1] > _MOST_VOLUME * float(true.sum()))
-    return errors.min(), float(_LEVELS[max(int(lowest_good), int(lowest_lean))])

@@ -5,6 +5,7 @@ classifiers see only fixed contrasts and, where it helps, the shipped network's 
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -20,7 +21,7 @@ _VOXELS = CELL**3
 _GAIN_SPREAD = 0.15
 _DOUBT = 0.7
 """Noise on the shipped network's opinion, or its mistakes in other tissue would be followed."""
-_CONTRASTS = ("voxel", *FILTERS, "background", "peak")
+_CONTRASTS = ("voxel", *FILTERS, "background", "peak", "relief")
 _OPINIONS = 3
 """The shipped network's mask, core and gate."""
 
@@ -60,8 +61,8 @@ ALL = Lens("everything", _CONTRASTS, asks_shipped=True)
 """What training measures, once for all lenses."""
 LENSES = (
     Lens("height", ("voxel", "smoothed", "background"), grain_power=1),
-    Lens("spots", FILTERS[1:], grain_power=-0.5),
-    Lens("all contrasts", ("voxel", *FILTERS, "peak"), handicap=1.05),
+    Lens("spots", (*FILTERS[1:], "relief"), grain_power=-0.5),
+    Lens("all contrasts", ("voxel", *FILTERS, "peak", "relief"), handicap=1.05),
     Lens("the shipped network", ("voxel", "peak"), asks_shipped=True, handicap=1.15),
 )
 
@@ -84,7 +85,7 @@ class Measures(nn.Module):
             columns.append((around.voxels.index_select(0, index) - background[:, None])[:, None])
         if self.filters:
             columns.append(self.filters(around.voxels, neighbourhoods(index, cells), background))
-        of_cell = {"background": around.background, "peak": around.peak}
+        of_cell = {"background": around.background, "peak": around.peak, "relief": around.relief}
         columns += [of_cells(of_cell[name]) for name in self.lens.contrasts if name in of_cell]
         if self.shipped:
             features, gate = self.shipped.survey(cells)
@@ -93,24 +94,34 @@ class Measures(nn.Module):
         return torch.cat([*columns, of_cells(around.grain)], 1)
 
 
+class Levels(NamedTuple):
+    """The logits that a voxel must pass, both of them, to be marked."""
+
+    mask: float
+    outline: float
+    """Of being inside an object, given that one is there. The mask's logit also holds the doubt
+    whether it is, and alone would shrink a doubtful object to a speck."""
+
+
 class MarkerNet(nn.Module):
     """See `core.model.Model.network` for what goes in and comes out."""
 
     def __init__(
-        self, gate: nn.Module, measures: Measures, voxels: nn.Module, level: float, splits: bool
+        self, gate: nn.Module, measures: Measures, voxels: nn.Module, levels: Levels, splits: bool
     ) -> None:
-        """Voxels are marked from the logit `level`. Touching objects are split by their cores."""
+        """With `splits`, touching objects are split by their cores."""
         super().__init__()
         self.gate, self.measures, self.voxels = gate, measures, voxels
-        self.level, self.splits = level, float(splits)
+        self.levels, self.splits = levels, float(splits)
 
     def forward(self, cells: Tensor) -> tuple[Tensor, Tensor]:
         around = survey(cells)
         index = torch.nonzero(self.gate(compressed(around.contrasts))[:, 0] > GATE_OPENS)[:, 0]
         measures = self.measures(cells, around, padded(index))
         inputs = self.measures.lens.prepare(measures, False).transpose(1, 2)
-        mask, cores = self.voxels(inputs).transpose(1, 2).flatten(1).chunk(2, 1)
-        return index, torch.cat([mask - self.level, cores * self.splits], 1)[: index.shape[0]]
+        mask, cores, outline = self.voxels(inputs).transpose(1, 2).flatten(1).chunk(3, 1)
+        mask = (mask - self.levels.mask) * (outline > self.levels.outline)
+        return index, torch.cat([mask, cores * self.splits], 1)[: index.shape[0]]
 
 
 def compressed(deviations: Tensor, varied: bool = False) -> Tensor:

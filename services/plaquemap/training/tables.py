@@ -11,13 +11,15 @@ from torch import Tensor, nn
 from plaquemap.core.geometry import Grid, Vector, round_up
 from plaquemap.core.labelled import LabelledBlock, labels_on
 from plaquemap.segmentation.normalisation import CELL, fold
-from plaquemap.training.classifiers import Table
+from plaquemap.training.classifiers import UNKNOWN, Table
 from plaquemap.training.contrasts import Surroundings, survey
 from plaquemap.training.marker_network import GATE_OPENS, Measures, compressed
 from plaquemap.training.views import view_of
 
 _STRIDE = 16
 _CORE_SHARE = 1 / 8
+_NEAR = (3, 5, 5)
+"""The box about an object's voxels in which its outline is learnt."""
 _GATE_CELLS, _OUTLINED_CELLS = 50_000, 8_000
 """The most cells that are kept, of those with objects and again of those without."""
 _GATE_MARGIN = 1.0
@@ -31,7 +33,8 @@ class Surveyed:
     cells: Tensor
     around: Surroundings
     targets: Tensor
-    """(cells, 64, 2): whether each voxel is in an object, and in its core."""
+    """(cells, 64, 3): whether each voxel is in an object, in its core, and within its outline.
+    The last is only known near an object."""
     fold: int
 
     @classmethod
@@ -40,16 +43,17 @@ class Surveyed:
         ids = labels_on(ids, grid, grid.resampled(voxel_um))
         # Mirrored at the far faces, as in a run.
         margins = [(0, n) for n in np.subtract(round_up(ids.shape, (_STRIDE,) * 3), ids.shape)]
-        codes, mask, cores = (
+        outlines = np.where(ndimage.maximum_filter(ids > 0, _NEAR), ids > 0, np.int8(UNKNOWN))
+        codes = view_of(block, voxel_um, steady_noise=True).codes
+        cells, *targets = (
             torch.from_numpy(fold(np.pad(volume, margins, "symmetric")))
-            for volume in (view_of(block, voxel_um, steady_noise=True).codes, ids > 0, _cores(ids))
+            for volume in (codes, ids > 0, _cores(ids), outlines)
         )
-        targets = torch.stack([mask, cores], -1).flatten(0, 2)
-        return cls(codes[None], survey(codes[None]), targets, part)
+        return cls(cells[None], survey(cells[None]), torch.stack(targets, -1).flatten(0, 2), part)
 
     @property
     def holds(self) -> Tensor:
-        return self.targets[..., 0].any(1)
+        return self.targets[..., 0].bool().any(1)
 
 
 def cell_table(blocks: Sequence[Surveyed]) -> Table:
