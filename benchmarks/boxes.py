@@ -5,7 +5,6 @@ are judged that way. Where groups have several blocks, a laxer split is reported
 """
 
 import argparse
-import sys
 import tempfile
 import time
 from dataclasses import replace
@@ -15,6 +14,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.accuracy import DATA
+from benchmarks.figures import at_least, at_most, record, state
 from plaquemap.api.train import detect_in, train_on
 from plaquemap.formats.labelled import read_labelled, read_mask
 from plaquemap.formats.model_folder import load_model
@@ -25,7 +25,8 @@ TARGETS = {"microglia": (0.70, 0.93), "cfos": (0.62, 0.78)}
 """Dice and F1."""
 JITTER, LEFT_OUT, MOST_DICE_LOST = 0.15, 0.1, 0.03
 MOST_SECONDS = 600
-LAX = "single blocks held out (their neighbours are trained on)"
+SPLITS = {True: "whole groups held out", False: "single blocks held out"}
+"""By `by_group`. The second is laxer, since a block's neighbours are trained on."""
 
 
 def folds(blocks, count=4, by_group=True):
@@ -75,35 +76,36 @@ def cross_validate(data, out, careless, seed, steps, by_group=True):
         seconds.append(time.process_time() - started)
         tallies += (own := score_model(out / str(number), test, data))
         title = f"  fold {number}, {seconds[-1]:.0f} CPU-s, threshold {card.least_score:.2f}"
-        print(f"{title}: {spell(pool(own))}", flush=True)
+        print(f"{title}: {_spell(pool(own))}", flush=True)
     return pool(tallies), max(seconds)
 
 
 def report(name, data, out, kinds, seed, steps):
-    """Whether the targets were met."""
-    (dice, f1), scores, met = TARGETS[name], {}, True
+    (dice, f1), scores = TARGETS[name], {}
     data /= f"lightsheet_{name}"
     for kind in kinds:
         scores[kind], seconds = cross_validate(
             data, out / name / kind, kind == "careless", seed, steps
         )
-        print(f"{name}, {kind} boxes, groups held out: {spell(scores[kind])}")
-        print(f"  longest training {seconds:.0f} CPU-s (target {MOST_SECONDS})")
-        met &= seconds <= MOST_SECONDS
-    if "tight" in scores:
-        print(f"  targets for tight boxes: Dice {dice:.2f}, F1 {f1:.2f}")
-        met &= scores["tight"].dice >= dice and scores["tight"].f1 >= f1
+        title = f"{name}, {kind} boxes"
+        targets = (at_least(dice), at_least(f1)) if kind == "tight" else ()
+        state_scores(f"{title}, {SPLITS[True]}", scores[kind], *targets)
+        state(f"{title}, longest training", seconds, "CPU-s", at_most(MOST_SECONDS))
     if len(scores) == 2:
         lost = scores["tight"].dice - scores["careless"].dice
-        print(f"  Dice lost to careless boxes: {lost:.3f} (target {MOST_DICE_LOST})")
-        met &= lost <= MOST_DICE_LOST
+        state(f"{name}, Dice lost to careless boxes", lost, "", at_most(MOST_DICE_LOST))
     if "tight" in kinds and shares_groups(read_labelled(data, VOXEL_UM)):
         lax, _ = cross_validate(data, out / name / "by-block", False, seed, steps, by_group=False)
-        print(f"{name}, tight boxes, {LAX}: {spell(lax)}")
-    return met
+        state_scores(f"{name}, tight boxes, {SPLITS[False]}", lax)
 
 
-def spell(scores):
+def state_scores(title, scores, dice=None, f1=None):
+    print(f"{title}: {_spell(scores)}")
+    state(f"{title}, Dice", scores.dice, "", dice)
+    state(f"{title}, F1", scores.f1, "", f1)
+
+
+def _spell(scores):
     return (
         f"Dice {scores.dice:.3f}, F1 {scores.f1:.3f} (one to one {scores.one_to_one_f1:.3f}), "
         f"HD95 {scores.hd95_um:.1f} µm, count {scores.count_bias:+.0%}, "
@@ -123,9 +125,9 @@ def main():
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         settings = options.keep or Path(scratch), options.boxes, options.seed, options.steps
-        met = [report(name, options.data, *settings) for name in options.sets]
-    sys.exit(0 if all(met) else "A target was missed.")
+        for name in options.sets:
+            report(name, options.data, *settings)
 
 
 if __name__ == "__main__":
-    main()
+    record(main)

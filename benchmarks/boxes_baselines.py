@@ -7,8 +7,9 @@ import argparse
 from pathlib import Path
 
 from benchmarks.accuracy import DATA
-from benchmarks.boxes import LAX, TARGETS, folds, shares_groups, spell
+from benchmarks.boxes import SPLITS, TARGETS, folds, shares_groups, state_scores
 from benchmarks.comparison import METHODS, Trial, load_set
+from benchmarks.figures import record
 from plaquemap.measurement.evaluation import pool, tally
 
 _METHODS = "spots", "forest"
@@ -34,10 +35,9 @@ def main():
         blocks, truth = load_set(name, options.data)
         for method in options.methods:
             for by_group in (True, False) if shares_groups(blocks) else (True,):
-                scores = spell(cross_validate(method, blocks, truth, by_group))
-                split = "groups held out" if by_group else LAX
-                print(f"{name}, {method}, {split}: {scores}", flush=True)
+                scores = cross_validate(method, blocks, truth, by_group)
+                state_scores(f"{name}, {method} on masks, {SPLITS[by_group]}", scores)
 
 
 if __name__ == "__main__":
-    main()
+    record(main)
