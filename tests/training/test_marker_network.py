@@ -22,9 +22,10 @@ def cells_of(deviations):
     return torch.from_numpy(fold(encode(deviations)))[None]
 
 
-def filtered(cube, names=FILTERS, background=0.0):
+def filtered(cube, names=FILTERS, background=0.0, floor=0.0):
     voxels = torch.from_numpy(fold(cube).astype(np.float32)).flatten(0, 2)
-    (columns,) = Filters(names)(voxels, torch.arange(27)[None], torch.tensor([background]))
+    levels = torch.full((1, 1), background), torch.full((1, 64), floor)
+    (columns,) = Filters(names)(voxels, torch.arange(27)[None], *levels)
     return columns.T.reshape(4, 4, 4, -1)
 
 
@@ -41,6 +42,8 @@ def test_the_filters_are_gaussians_about_each_voxel_of_the_middle_cell():
     band = filtered(cube, background=5.0)[..., FILTERS.index("middle band")].numpy()
     assert band == pytest.approx(fine - coarse, abs=1e-4)
     assert filtered(cube, ["smoothed"], 5.0)[..., 0].numpy() == pytest.approx(fine - 5, abs=1e-4)
+    hat = filtered(cube, background=5.0, floor=2.0)[..., FILTERS.index("top hat")].numpy()
+    assert hat == pytest.approx(fine - 2, abs=1e-4)
 
 
 @pytest.mark.parametrize(
@@ -61,6 +64,17 @@ def test_background_and_grain_follow_the_tissue_past_its_surface_and_objects():
     assert background[4:] == pytest.approx(20, abs=1.5)
     assert grain[0] == pytest.approx(1, rel=0.15)
     assert grain[7:] == pytest.approx(3, rel=0.15)
+
+
+def test_the_floor_follows_a_bright_plane_and_a_step_but_not_a_spot():
+    tissue = np.zeros((16, 32, 48))
+    tissue[6] += 8
+    tissue[:, :, 22:] += 4
+    image = tissue.copy()
+    image[5:9, 10:16, 30:36] += 50
+    floor = survey(cells_of(image)).floor_of(torch.arange(4 * 8 * 12)).numpy()
+    expected = fold(ndimage.gaussian_filter1d(tissue, 0.7, 0, truncate=2)).reshape(-1, 64)
+    assert floor == pytest.approx(expected, abs=0.3)
 
 
 def test_a_member_learns_nothing_from_its_own_fold(tmp_path):
@@ -105,6 +119,7 @@ def test_a_voxel_is_marked_only_if_it_passes_both_levels(shipped):
 
 
 @pytest.mark.parametrize("lens", LENSES, ids=lambda lens: lens.name)
+@pytest.mark.filterwarnings("error::torch.jit.TracerWarning")
 def test_runtimes_give_what_training_saw_through_each_lens(lens, shipped):
     image = np.random.default_rng(0).normal(size=(32, 32, 32))
     image[10:15, 8:17, 12:20] += 30

@@ -34,7 +34,7 @@ if TYPE_CHECKING:
     from plaquemap.training.lesson import Learnt, Lesson
 
 _MODULES = {"default": "default_method", "chen2023": "chen2023"}
-_VERSIONS = {"default": 3, "chen2023": 2, "own": 2}
+_VERSIONS = {"default": 4, "chen2023": 2, "own": 2}
 """Raise a method's when it changes, so that training does not resume from the old one's state."""
 _FEW_OBJECTS, _POOR_F1 = 30, 0.6
 

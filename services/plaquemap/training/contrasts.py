@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import avg_pool3d, max_pool3d, pad
+from torch.nn.functional import avg_pool3d, max_pool2d, max_pool3d, pad
 
 from plaquemap.core.geometry import Shape
 from plaquemap.segmentation.normalisation import CELL
@@ -18,6 +18,8 @@ from plaquemap.training.network import values
 CELL_CONTRASTS = 7
 _BACKGROUND_BOX, _GRAIN_BOX = (3, 9, 9), (7, 7, 7)
 """In cells. What is too small to hold the first box is not background."""
+_FLOOR_SIDE = 5
+"""In squares of 2 × 2 voxels. Its two sweeps reach as far as a tile's margin."""
 _LEAST_GRAIN = 0.4
 """An interpolated image has next to none, and must not seem all the brighter for it."""
 
@@ -37,6 +39,13 @@ class Surroundings(NamedTuple):
     """How far the darkest of those cells lies below their mean, as at a surface or a shadow."""
     contrasts: Tensor
     """(cells, CELL_CONTRASTS)."""
+    floor: Tensor
+    """(cells, 16): what is left of each square of 2 × 2 voxels when small spots are levelled.
+    Unlike the background, it follows thin layers and planes that are lit more brightly."""
+
+    def floor_of(self, index: Tensor) -> Tensor:
+        """(k, 64), for each voxel of these cells."""
+        return self.floor.index_select(0, index) @ (4 * _MEANS.T)
 
 
 def _squares() -> tuple[Tensor, Tensor]:
@@ -54,8 +63,8 @@ def survey(cells: Tensor) -> Surroundings:
     voxels = _deviations(cells)[:, None]
     means, chequers = voxels @ _MEANS, voxels @ _CHEQUERS
     top, mean = means.amax(-1), means.mean(-1)
-    floor = -_swept(max_pool3d, -mean, _BACKGROUND_BOX)
-    background = _swept(avg_pool3d, _swept(max_pool3d, floor, _BACKGROUND_BOX), (1, 3, 3))
+    lowest = -_swept(max_pool3d, -mean, _BACKGROUND_BOX)
+    background = _swept(avg_pool3d, _swept(max_pool3d, lowest, _BACKGROUND_BOX), (1, 3, 3))
     # A geometric mean, which the edges of bright objects hardly move.
     grain = _swept(avg_pool3d, (chequers.abs().mean(-1) + 0.01).log(), _GRAIN_BOX).exp()
     grain = grain.clamp(min=_LEAST_GRAIN)
@@ -65,7 +74,21 @@ def survey(cells: Tensor) -> Surroundings:
     # Runtimes join long rows far faster than short ones.
     table = torch.stack(contrasts).reshape(CELL_CONTRASTS, -1).T
     flat = background.flatten(), grain.flatten(), peak.flatten(), relief.flatten()
-    return Surroundings(voxels.flatten(0, 4), *flat, table)
+    return Surroundings(voxels.flatten(0, 4), *flat, table, _floor(means[0, 0]))
+
+
+def _floor(means: Tensor) -> Tensor:
+    """An opening within each plane, of the (z, y, x, 16) means of squares."""
+    z, y, x, _ = means.shape
+    planes = means.reshape(z, y, x, CELL, 2, 2).permute(0, 3, 1, 4, 2, 5)
+    planes = planes.reshape(1, CELL * z, 2 * y, 2 * x)
+    for _ in range(2):  # The minimum, then its maximum.
+        planes = max_pool2d(-planes, (_FLOOR_SIDE, 1), 1, (_FLOOR_SIDE // 2, 0))
+        planes = max_pool2d(planes, (1, _FLOOR_SIDE), 1, (0, _FLOOR_SIDE // 2))
+    # Blurred along z as the voxels are that it is taken from.
+    planes = torch.cat([planes[:, :1], planes, planes[:, -1:]], 1)
+    planes = 0.58 * planes[:, 1:-1] + 0.21 * (planes[:, :-2] + planes[:, 2:])
+    return planes.reshape(z, CELL, y, 2, x, 2).permute(0, 2, 4, 1, 3, 5).reshape(-1, 4 * CELL)
 
 
 def _swept(pool: Callable[..., Tensor], volume: Tensor, box: Shape) -> Tensor:

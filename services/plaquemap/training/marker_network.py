@@ -80,11 +80,12 @@ class Measures(nn.Module):
         def of_cells(values: Tensor) -> Tensor:
             return values.index_select(0, index)[:, None, None].expand(-1, 1, _VOXELS)
 
-        columns, background = [], around.background.index_select(0, index)
+        columns, background = [], around.background.index_select(0, index)[:, None]
         if "voxel" in self.lens.contrasts:
-            columns.append((around.voxels.index_select(0, index) - background[:, None])[:, None])
+            columns.append((around.voxels.index_select(0, index) - background)[:, None])
         if self.filters:
-            columns.append(self.filters(around.voxels, neighbourhoods(index, cells), background))
+            near, floor = neighbourhoods(index, cells), around.floor_of(index)
+            columns.append(self.filters(around.voxels, near, background, floor))
         of_cell = {"background": around.background, "peak": around.peak, "relief": around.relief}
         columns += [of_cells(of_cell[name]) for name in self.lens.contrasts if name in of_cell]
         if self.shipped:
