@@ -24,6 +24,7 @@ from plaquemap.core.orientation import (
 from plaquemap.formats.atlases.names import MAX_NAMES_BYTES, read_structures
 from plaquemap.formats.atlases.tree import unlisted_labels, with_unnamed
 from plaquemap.formats.images.tiff_stack import read_stack
+from plaquemap.formats.nested import parse_json
 from plaquemap.formats.text import read_text
 from plaquemap.store.inputs import (
     InputPath,
@@ -283,8 +284,11 @@ def _check_sides(hemispheres: np.ndarray, annotation: np.ndarray, path: InputPat
 
 def _read_json[Model: BaseModel](path: InputPath, model: type[Model]) -> Model:
     try:
-        return model.model_validate_json(read_text(path, MAX_NAMES_BYTES))
+        return model.model_validate(parse_json(read_text(path, MAX_NAMES_BYTES)))
     except ValidationError as error:
         first = error.errors()[0]
         key = " ".join(map(str, first["loc"])) or "content"
-        raise InputError(f"{path} is not BrainGlobe's: {key}: {first['msg']}. Fix it.") from None
+        cause = f"{key}: {first['msg']}"
+    except ValueError as error:
+        cause = str(error)
+    raise InputError(f"{path} is not BrainGlobe's: {cause}. Fix it.")
