@@ -84,7 +84,10 @@ bench-statistics:
 bench-thick-sections:
 	$(call measure,"thick_sections --data $(DATA)")
 
-bench-boxes bench-comparison bench-report bench-series bench-slides bench-stains: bench-%:
+bench-boxes:
+	$(call measure,"boxes --data $(DATA)" "boxes_baselines --data $(DATA)")
+
+bench-comparison bench-report bench-series bench-slides bench-stains: bench-%:
 	$(call measure,"$* --data $(DATA)")
 
 bench-raw bench-reading bench-commands: bench-%:

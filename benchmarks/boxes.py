@@ -1,12 +1,14 @@
 """Learning from boxes alone, cross-validated on real masks: python -m benchmarks.boxes
 
-Each block is scored through `plaquemap.run`, by a model that saw no block of its group.
+Each block is scored through `plaquemap.run`, by a model that saw no block of its group. The targets
+are judged that way. Where groups have several blocks, a laxer split is reported too.
 """
 
 import argparse
 import tempfile
 import time
 from dataclasses import replace
+from operator import attrgetter
 from pathlib import Path
 
 import numpy as np
@@ -23,16 +25,24 @@ TARGETS = {"microglia": (0.70, 0.93), "cfos": (0.62, 0.78)}
 """Dice and F1."""
 JITTER, LEFT_OUT, MOST_DICE_LOST = 0.15, 0.1, 0.03
 MOST_SECONDS = 600
+SPLITS = {True: "whole groups held out", False: "single blocks held out"}
+"""By `by_group`. The second is laxer, since a block's neighbours are trained on."""
 
 
-def folds(blocks, count=4):
-    """(training, test) pairs. Groups are dealt out in turn, in the order of their names."""
-    groups = sorted({block.group for block in blocks})
-    tested = [groups[first::count] for first in range(count)]
+def folds(blocks, count=4, by_group=True):
+    """(training, test) pairs. Groups, or blocks, are dealt out in the order of their names."""
+    unit = attrgetter("group" if by_group else "name")
+    units = sorted(set(map(unit, blocks)))
+    tested = [units[first::count] for first in range(count)]
     return [
-        ([b for b in blocks if b.group not in own], [b for b in blocks if b.group in own])
+        ([b for b in blocks if unit(b) not in own], [b for b in blocks if unit(b) in own])
         for own in tested
     ]
+
+
+def shares_groups(blocks):
+    """If not, there is only one way to hold blocks out."""
+    return len({block.group for block in blocks}) < len(blocks)
 
 
 def score_model(model, blocks, data):
@@ -53,10 +63,11 @@ def carelessly(block, rng):
     return replace(block, boxes=np.c_[start, moved[:, 3:].clip(start + 1, block.image.shape)])
 
 
-def cross_validate(data, out, careless, seed, steps):
+def cross_validate(data, out, careless, seed, steps, by_group=True):
     """The pooled scores, and the CPU-seconds of the longest training."""
     tallies, seconds = [], []
-    for number, (training, test) in enumerate(folds(read_labelled(data, VOXEL_UM))):
+    blocks = read_labelled(data, VOXEL_UM)
+    for number, (training, test) in enumerate(folds(blocks, by_group=by_group)):
         if careless:
             rng = np.random.default_rng([seed, number])
             training = [carelessly(block, rng) for block in training]
@@ -71,18 +82,27 @@ def cross_validate(data, out, careless, seed, steps):
 
 def report(name, data, out, kinds, seed, steps):
     (dice, f1), scores = TARGETS[name], {}
+    data /= f"lightsheet_{name}"
     for kind in kinds:
         scores[kind], seconds = cross_validate(
-            data / f"lightsheet_{name}", out / name / kind, kind == "careless", seed, steps
+            data, out / name / kind, kind == "careless", seed, steps
         )
-        title, tight = f"{name}, {kind} boxes", kind == "tight"
-        print(f"{title}: {_spell(scores[kind])}")
-        state(f"{title}, Dice", scores[kind].dice, "", at_least(dice) if tight else None)
-        state(f"{title}, F1", scores[kind].f1, "", at_least(f1) if tight else None)
+        title = f"{name}, {kind} boxes"
+        targets = (at_least(dice), at_least(f1)) if kind == "tight" else ()
+        state_scores(f"{title}, {SPLITS[True]}", scores[kind], *targets)
         state(f"{title}, longest training", seconds, "CPU-s", at_most(MOST_SECONDS))
     if len(scores) == 2:
         lost = scores["tight"].dice - scores["careless"].dice
         state(f"{name}, Dice lost to careless boxes", lost, "", at_most(MOST_DICE_LOST))
+    if "tight" in kinds and shares_groups(read_labelled(data, VOXEL_UM)):
+        lax, _ = cross_validate(data, out / name / "by-block", False, seed, steps, by_group=False)
+        state_scores(f"{name}, tight boxes, {SPLITS[False]}", lax)
+
+
+def state_scores(title, scores, dice=None, f1=None):
+    print(f"{title}: {_spell(scores)}")
+    state(f"{title}, Dice", scores.dice, "", dice)
+    state(f"{title}, F1", scores.f1, "", f1)
 
 
 def _spell(scores):
