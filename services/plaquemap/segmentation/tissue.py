@@ -21,6 +21,7 @@ _LEAST_TISSUE = 0.02
 _LEAST_IN_TILE = 0.01
 _MARGIN_UM = 120.0
 _SPECKS_PER_MM3_OF_TISSUE = 5.0
+_EVEN_SHARE = 0.75
 
 
 def find_tissue(image: np.ndarray, voxel_um: Vector) -> np.ndarray:
@@ -150,7 +151,7 @@ def _outline(
     solid = np.bincount(pieces[plain > threshold], minlength=count + 1)
     body = ndimage.binary_fill_holes((solid > _SMALLEST_PIECE * solid.max())[pieces])
     inner = ndimage.minimum_filter(body, 3)
-    halfway = np.maximum(threshold, (dark + _level_beneath(survey, plain, body)) / 2)
+    halfway = np.maximum(threshold, dark + _level_beneath(survey - dark, plain - dark, body) / 2)
     limit = np.where(ndimage.maximum_filter(body, 3), halfway, np.inf)
     limit[inner] = -np.inf
     tissue = np.empty(image.shape, bool)
@@ -162,9 +163,12 @@ def _outline(
 def _level_beneath(survey: np.ndarray, plain: np.ndarray, body: np.ndarray) -> np.ndarray:
     """The brightness of the tissue just under the surface, past its blur and without deposits.
 
-    Near a convex surface `plain` is too dim, which would put the outline too far out.
+    Near a convex surface `plain` is too dim, which would put the outline too far out. It stands
+    where the tissue is uneven or far dimmer at the surface, as in a tract beside grey matter.
     """
-    deep = ndimage.minimum_filter(body, 5).astype(np.float32)
+    deep, nearest = ndimage.minimum_filter(body, 5), ndimage.maximum_filter(plain, 3)
     level = np.minimum(survey, ndimage.maximum_filter(plain, 11))
-    total, weight = (ndimage.uniform_filter(term, 7) for term in (deep * level, deep))
-    return np.maximum(ndimage.maximum_filter(plain, 3), total / weight.clip(1e-3))
+    total, weight = (ndimage.uniform_filter(t, 7, np.float32) for t in (deep * level, deep))
+    mean = total / weight.clip(1e-3)
+    even = ndimage.minimum_filter(np.where(deep, level, np.inf), 7) > _EVEN_SHARE * mean
+    return np.where(even & (nearest > mean / 2), np.maximum(nearest, mean), nearest)
