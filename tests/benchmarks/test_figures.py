@@ -33,7 +33,8 @@ def bench(tmp_path):
     def run(name, statements, *arguments):
         (tmp_path / f"{name}.py").write_text(PROGRAM.format(statements))
         done = subprocess.run(
-            [sys.executable, "-m", name, *arguments],
+            # Cached bytecode would hide a rewrite of the same size within the same second.
+            [sys.executable, "-Bm", name, *arguments],
             cwd=tmp_path,
             env=os.environ | {"PYTHONPATH": str(ROOT)},
             capture_output=True,
